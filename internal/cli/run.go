@@ -181,14 +181,13 @@ func (a *app) run(cmd *cobra.Command, f *runFlags, name string, args []string) e
 	defer closeSoon(client)
 
 	command.Env = leaseEnvironment(lease, f.also)
-	var resultFile string
 	if f.once > 0 {
-		if resultFile, err = newResultFile(); err != nil {
+		if command.Scratch, err = newResultFile(); err != nil {
 			lease.Abandon(ctx)
 			return err
 		}
-		defer func() { _ = os.Remove(resultFile) }()
-		command.Env = append(command.Env, "HOLDFAST_RESULT="+resultFile)
+		defer func() { _ = os.Remove(command.Scratch) }()
+		command.Env = append(command.Env, "HOLDFAST_RESULT="+command.Scratch)
 	}
 	command.KillAt = killAt(lease.Expiry())
 
@@ -203,7 +202,7 @@ func (a *app) run(cmd *cobra.Command, f *runFlags, name string, args []string) e
 	}
 	defer j.passOnInterrupt(ending)
 	if f.once > 0 {
-		return f.conclude(name, ending, finishOnce(ctx, lease, ending, j.signalled, resultFile))
+		return f.conclude(name, ending, finishOnce(ctx, lease, ending, j.signalled, command.Scratch))
 	}
 	return f.conclude(name, ending, releaseAfter(ctx, lease, ending))
 }

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -129,10 +130,18 @@ func TestRunOnceWorkThatIsCutShortIsUnknown(t *testing.T) {
 	for name, signal := range map[string]syscall.Signal{"terminated": syscall.SIGTERM, "killed": syscall.SIGKILL} {
 		t.Run(name, func(t *testing.T) {
 			sh := newShell(t)
-			holder := sh.start("run", "--ttl", "3", "--once", "1h", "a", "-c", "trap 'exit 1' TERM; echo > ready; sleep 200 & wait")
-			sh.awaitLine("ready")
+			holder := sh.start("run", "--ttl", "3", "--once", "1h", "a", "-c", `trap 'exit 1' TERM; echo "$HOLDFAST_RESULT" > ready; sleep 200 & wait`)
+			resultFile := sh.awaitLine("ready")
+			_, err := os.Stat(resultFile)
+			sh.check(err)
 			holder.signal(signal)
 			sh.start("run", "--once", "1h", "a", "true").wantExit(exitUnknown, "holdfast forget")
+			testserver.Await(t, "the result file to go", func() error {
+				if _, err := os.Stat(resultFile); err == nil {
+					return errors.New("it is still there")
+				}
+				return nil
+			})
 		})
 	}
 }

@@ -54,7 +54,19 @@ func serve(socket *os.File) {
 			return
 		}
 	}
-	report := func(event Event) { _ = news.Encode(event) }
+	later := readOrders(orders)
+	carryOut(first, later, func(event Event) { _ = news.Encode(event) })
+
+	if len(first.Scratch) > 0 {
+		for open := true; open; { // holdfast may yet read the file
+			_, open = <-later
+		}
+		_ = os.Remove(string(first.Scratch))
+	}
+}
+
+// carryOut runs the command, and returns when it has reported the ending.
+func carryOut(first order, later <-chan order, report func(Event)) {
 	if now() >= first.KillAt-instant(first.Grace) {
 		report(Event{Ended: &Ending{StartError: syscall.ETIMEDOUT, Stopped: Deadline}})
 		return
@@ -72,7 +84,7 @@ func serve(socket *os.File) {
 	if first.AtMost > 0 {
 		g.limit = now() + instant(first.AtMost)
 	}
-	g.supervise(readOrders(orders), reap(pid), report)
+	g.supervise(later, reap(pid), report)
 	report(Event{Ended: &g.ending})
 }
 

@@ -43,6 +43,7 @@ type order struct {
 	// Bytes, because JSON strings cannot carry what is not UTF-8.
 	Path       []byte
 	Args       [][]byte
+	Scratch    []byte
 	Env        []string
 	Foreground bool
 	Grace      time.Duration

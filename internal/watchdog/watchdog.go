@@ -33,6 +33,9 @@ type Command struct {
 	Grace  time.Duration
 	// AtMost, if positive, stops the command after that long.
 	AtMost time.Duration
+	// Scratch, if set, is a file that the watchdog removes if this process dies
+	// before it calls Close.
+	Scratch string
 }
 
 // Start starts a watchdog, which does nothing until Run. No other goroutine may
@@ -64,7 +67,7 @@ func Start() (*Watchdog, error) {
 // caller must read the events until one has Ended.
 func (w *Watchdog) Run(c Command) <-chan Event {
 	first := order{
-		Path: []byte(c.Path), Env: c.Env, Foreground: c.Foreground,
+		Path: []byte(c.Path), Scratch: []byte(c.Scratch), Env: c.Env, Foreground: c.Foreground,
 		Grace: c.Grace, AtMost: c.AtMost, KillAt: instantOf(c.KillAt),
 	}
 	for _, arg := range c.Args {

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"errors"
+	"net"
 	"testing"
 	"time"
 
@@ -27,9 +28,31 @@ func acquireOnceAvailable(t *testing.T, client *holdfast.Client, ttl time.Durati
 	return lease
 }
 
-func TestARedisThatForgetsAdmitsASecondHolderAndTheTokenProtects(t *testing.T) {
+func TestARedisThatRestartsEmptyAdmitsASecondHolderAndTheTokenProtects(t *testing.T) {
 	t.Parallel()
 	redis := testserver.StartRedis(t)
+	wantTwoHoldersAndOneWrite(t, redis.URL(), redis.Restart)
+}
+
+func TestAFailoverToALaggingReplicaAdmitsASecondHolderAndTheTokenProtects(t *testing.T) {
+	t.Parallel()
+	primary := testserver.StartRedis(t, "--repl-diskless-sync-delay", "0")
+	replication, front := testserver.NewProxy(t, primary.Addr), testserver.NewProxy(t, primary.Addr)
+	host, port, err := net.SplitHostPort(replication.Addr)
+	must(t, err)
+	replica := testserver.StartRedis(t, "--replicaof", host, port)
+	testserver.Await(t, "the replica to follow", replica.Following)
+
+	replication.Set(testserver.Fault{DropReplies: true})
+	wantTwoHoldersAndOneWrite(t, "redis://"+front.Addr, func() {
+		_, err := replica.Do("REPLICAOF", "NO", "ONE")
+		must(t, err)
+		front.Redirect(replica.Addr)
+	})
+}
+
+// wantTwoHoldersAndOneWrite has the store forget a grant between two callers.
+func wantTwoHoldersAndOneWrite(t *testing.T, url string, forget func()) {
 	book := &ledger{record: func(history.Event) {}, accounts: map[string]Posting{}}
 	read := func(lease *holdfast.Lease) Posting {
 		p := Posting{Name: "coupon", Token: lease.Token()}
@@ -42,10 +65,10 @@ func TestARedisThatForgetsAdmitsASecondHolderAndTheTokenProtects(t *testing.T) {
 		return accepted
 	}
 
-	first := acquireOnceAvailable(t, open(t, redis.URL()), time.Hour)
+	first := acquireOnceAvailable(t, open(t, url), time.Hour)
 	firstRead := read(first)
-	redis.Restart()
-	second := acquireOnceAvailable(t, open(t, redis.URL()), time.Hour)
+	forget()
+	second := acquireOnceAvailable(t, open(t, url), time.Hour)
 	secondRead := read(second)
 
 	if first.Err() != nil || second.Err() != nil {

@@ -29,13 +29,13 @@ type Fault struct {
 // A Proxy forwards a loopback port to a server and injects network faults.
 type Proxy struct {
 	Addr   string
-	target string
 	bursts atomic.Int64
 
-	mu    sync.Mutex
-	fault Fault
-	held  chan struct{} // closed when the current fault ends
-	links map[*link]struct{}
+	mu     sync.Mutex
+	target string
+	fault  Fault
+	held   chan struct{} // closed when the current fault ends
+	links  map[*link]struct{}
 }
 
 type link struct {
@@ -103,6 +103,15 @@ func (p *Proxy) Reset() {
 	}
 }
 
+// Redirect breaks every open connection and sends new ones to another server, as
+// an address that moves in a failover does.
+func (p *Proxy) Redirect(target string) {
+	p.mu.Lock()
+	p.target = target
+	p.mu.Unlock()
+	p.Reset()
+}
+
 // Connections counts the open connections.
 func (p *Proxy) Connections() int {
 	p.mu.Lock()
@@ -122,7 +131,10 @@ func (l *link) reset() {
 }
 
 func (p *Proxy) serve(client net.Conn) {
-	server, err := net.DialTimeout("tcp", p.target, 5*time.Second)
+	p.mu.Lock()
+	target := p.target
+	p.mu.Unlock()
+	server, err := net.DialTimeout("tcp", target, 5*time.Second)
 	if err != nil {
 		_ = client.Close()
 		return

@@ -67,7 +67,7 @@ func (c *RedisCluster) AwaitHealthy() {
 		for _, node := range c.Nodes {
 			view, err := node.clusterView()
 			if err = errors.Join(err, node.expect("cluster_state:ok", "CLUSTER", "INFO")); err == nil && !node.isPrimary() {
-				err = node.following()
+				err = node.Following()
 			}
 			if err != nil {
 				return err
@@ -105,7 +105,7 @@ func (c *RedisCluster) Failover(primary *Redis) {
 		return nil
 	})
 	primary.Start()
-	Await(c.owner, "the old primary to follow", primary.following)
+	Await(c.owner, "the old primary to follow", primary.Following)
 	c.AwaitHealthy()
 }
 

@@ -44,7 +44,8 @@ func (r *Redis) expect(want string, args ...string) error {
 	return err
 }
 
-func (r *Redis) following() error { return r.expect("master_link_status:up", "INFO", "replication") }
+// Following returns an error unless the server is a replica in step with its primary.
+func (r *Redis) Following() error { return r.expect("master_link_status:up", "INFO", "replication") }
 
 func redisAddrs(servers []*Redis) string {
 	addrs := make([]string, len(servers))

@@ -43,7 +43,7 @@ func StartRedisSentinel(o Owner, extraArgs ...string) *RedisSentinel {
 	primary := start(server, extraArgs...)
 	primaryAt := strings.Replace(primary.Addr, ":", " ", 1)
 	s.Servers = []*Redis{primary, start(server+"replicaof "+primaryAt+"\n", extraArgs...)}
-	Await(o, "the replica", s.Servers[1].following)
+	Await(o, "the replica", s.Servers[1].Following)
 
 	for range 3 {
 		s.Sentinels = append(s.Sentinels, start(fmt.Sprintf("sentinel monitor %[1]s %[2]s 2\n"+
@@ -87,7 +87,7 @@ func (s *RedisSentinel) Failover() {
 	host, port, _ := net.SplitHostPort(s.other(old).Addr)
 	old.must("REPLICAOF", host, port)
 	old.must("CONFIG", "REWRITE")
-	Await(s.owner, "the new replica", old.following)
+	Await(s.owner, "the new replica", old.Following)
 }
 
 // AwaitPrimary waits until the sentinels have made a server the primary.
@@ -110,7 +110,7 @@ func (s *RedisSentinel) AwaitHealthy() {
 		if err != nil {
 			return err
 		}
-		err = s.other(primary).following()
+		err = s.other(primary).Following()
 		for _, sentinel := range s.Sentinels {
 			err = errors.Join(err,
 				sentinel.expect("num-other-sentinels\n"+strconv.Itoa(len(s.Sentinels)-1), "SENTINEL", "MASTER", SentinelMaster),

@@ -22,13 +22,14 @@ const (
 
 // A batcher sends requests to one server. A request leaves at once if it can.
 // Otherwise it leaves, with all that have gathered, when a flight comes back, so
-// no timer is needed and nothing waits for a batch to fill.
+// nothing waits for a batch to fill.
 type batcher struct {
 	store *Store
 
 	mu       sync.Mutex
 	flights  int
 	departed time.Time // of the latest flight
+	watched  bool      // checkStall is due to run
 	renewals []*request
 	others   []*request
 }
@@ -59,6 +60,9 @@ func (b *batcher) do(ctx context.Context, r *request) (any, error) {
 	} else {
 		b.others = append(b.others, r)
 	}
+	if !depart {
+		b.watchForStall()
+	}
 	b.mu.Unlock()
 
 	if depart {
@@ -75,6 +79,29 @@ func (b *batcher) do(ctx context.Context, r *request) (any, error) {
 	case <-b.store.life.Done():
 		return nil, errClosed
 	}
+}
+
+// watchForStall sends what has gathered if no flight comes back for it. It needs b.mu.
+func (b *batcher) watchForStall() {
+	if !b.watched {
+		b.watched = true
+		time.AfterFunc(stalledAfter-time.Since(b.departed), b.checkStall)
+	}
+}
+
+func (b *batcher) checkStall() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.watched = false
+	if len(b.renewals)+len(b.others) == 0 || b.store.life.Err() != nil {
+		return
+	}
+	if time.Since(b.departed) >= stalledAfter {
+		b.flights++
+		b.departed = time.Now()
+		b.store.spawn(b.drain)
+	}
+	b.watchForStall()
 }
 
 // land ends a caller's own flight, and leaves what has gathered to a goroutine.

@@ -191,6 +191,7 @@ func TestDeadConnectionsDoNotHoldUpARenewal(t *testing.T) {
 		stuck.Go(func() { _, _ = s.Join(forever, try("b")) })
 		eventually(t, "a request to be held", func() bool { return proxy.Requests() > before })
 	}
-	time.Sleep(stalledAfter)
-	renew(t, s, holder, driver.Holding)
+	for range 3 { // each departs just after another flight, which says nothing for the dead ones
+		renew(t, s, holder, driver.Holding)
+	}
 }

@@ -156,14 +156,20 @@ func (c *RedisCluster) beginMove(slot string) *SlotMove {
 // MoveKeys moves the slot's keys, and leaves the slot marked as moving.
 func (m *SlotMove) MoveKeys() {
 	m.cluster.owner.Helper()
-	host, port, _ := net.SplitHostPort(m.To.Addr)
 	for {
 		keys := m.From.mustList("CLUSTER", "GETKEYSINSLOT", m.slot, "100")
 		if len(keys) == 0 {
 			return
 		}
-		m.From.must(append([]string{"MIGRATE", host, port, "", "0", "30000", "KEYS"}, keys...)...)
+		m.MoveOnly(keys...)
 	}
+}
+
+// MoveOnly moves some of the slot's keys.
+func (m *SlotMove) MoveOnly(keys ...string) {
+	m.cluster.owner.Helper()
+	host, port, _ := net.SplitHostPort(m.To.Addr)
+	m.From.must(append([]string{"MIGRATE", host, port, "", "0", "30000", "KEYS"}, keys...)...)
 }
 
 // Finish moves the remaining keys and gives the slot to its new node.

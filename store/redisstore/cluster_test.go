@@ -132,6 +132,23 @@ func TestCluster(t *testing.T) {
 		renew(t, s, waiter, driver.Holding)
 	})
 
+	t.Run("WaiterOutlastsItsHolderWhileTheCounterIsOnTheOtherNode", func(t *testing.T) {
+		for _, mode := range []driver.Mode{driver.Exclusive, driver.Shared} {
+			s, name := openStore(t, cluster.URL()), "outlast-"+string(mode)
+			holder := join(t, s, lasting(3*time.Second, as(mode, 0, try(name))), driver.Holding)
+			waiter, ends := join(t, s, waitFor(name), driver.Waiting), time.Now().Add(3*time.Second)
+			move := cluster.BeginMove("holdfast:" + name)
+			move.MoveOnly(s.short(joining, name).counterKey())
+			time.Sleep(time.Until(ends))
+			renew(t, s, waiter, driver.Waiting)
+			renew(t, s, waiter, driver.Waiting)
+			move.Finish()
+			if next := watch(t, s, waiter, driver.Holding); next.Token <= holder.Token {
+				t.Fatalf("the token fell from %d to %d", holder.Token, next.Token)
+			}
+		}
+	})
+
 	t.Run("CounterMovesWithItsSlot", func(t *testing.T) {
 		s, ahead := openStore(t, cluster.URL()), time.Now().Add(time.Hour).UnixMicro()
 		counter := s.short(joining, "ahead").counterKey()

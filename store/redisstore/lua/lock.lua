@@ -167,6 +167,9 @@ local function write_lock(lock, milliseconds)
   call('SET', lock.key, MARK .. FORMAT .. ':' .. form, 'PX', digits(milliseconds))
 end
 
+-- An entry that has ended. It stands in the lock key while there are only waiters.
+local NOBODY = '0 1 0 0 0 released 0 exclusive 0 \n'
+
 local function save(lock)
   if not lock.changed then return end
   if lock.alert then alert(lock) end
@@ -174,6 +177,9 @@ local function save(lock)
 
   if lock.holders > 0 then
     write_lock(lock, milliseconds_until(math.max(queue_end or 0, lock.sole and ends(lock.sole) or 0)))
+  elseif queue_end and not lock.foreign then -- the first waiter could not be given a token
+    lock.sole = decode(NOBODY, lock.key)
+    write_lock(lock, milliseconds_until(queue_end))
   elseif not lock.foreign then
     call('DEL', lock.key)
   end

@@ -66,7 +66,8 @@ func (c *clock) guess() (at moment, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	age := time.Since(c.received)
-	if age > maxSampleAge {
+	// A guess has an old floor, so it relies on the clock to be above swept tokens.
+	if age > maxSampleAge || c.sample.floor+floorStep >= int64(c.sample.now) {
 		return moment{}, false
 	}
 	// The discount keeps the guess behind if this machine's clock runs fast.

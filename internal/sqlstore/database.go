@@ -31,9 +31,9 @@ type Database interface {
 	// says exactly which those were. The writes have distinct names and are
 	// sorted by them. Rows are locked in that order, which rules out deadlock.
 	Write(ctx context.Context, writes []Write) (applied []bool, err error)
-	// Sweep deletes up to limit rows, but never [FloorName], in which Ends,
-	// Token and ParkedUntil are all at most cutoff.
-	Sweep(ctx context.Context, cutoff queue.Time, limit int) (deleted int, err error)
+	// Sweep deletes up to limit rows, but never [FloorName], in which Ends and
+	// ParkedUntil are at most cutoff, and Token is at most floor.
+	Sweep(ctx context.Context, cutoff queue.Time, floor int64, limit int) (deleted int, err error)
 	// CreateTable makes the table unless it exists, also if others do so at once.
 	CreateTable(ctx context.Context) error
 	// Listen calls ready and then hands wake each [Write.Wake] that any client
@@ -46,8 +46,8 @@ type Database interface {
 }
 
 // MaxBatch is the most names in one statement. MySQL reports the outcome of a
-// write as one bit a row, in a signed 64-bit number.
-const MaxBatch = 63
+// write as one bit a row, in a signed 64-bit number of which it needs one more bit.
+const MaxBatch = 62
 
 // A Row is what the table holds for a name.
 type Row struct {

@@ -42,7 +42,7 @@ func (s *Store) rehearse(ctx context.Context) error {
 	if _, err := s.writeRows(ctx, []Write{replacement(Row{Name: FloorName}, moment{})}); err != nil {
 		return err
 	}
-	_, err := s.db.Sweep(ctx, -1, 1)
+	_, err := s.db.Sweep(ctx, -1, -1, 1)
 	return err
 }
 

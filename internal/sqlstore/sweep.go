@@ -17,6 +17,10 @@ const (
 	retention   = 5 * time.Second
 	sweepPeriod = 4 * time.Second
 	sweepPage   = 500
+	// floorStep is the least that a sweep raises the floor by. After the clock was
+	// set back, tokens count up from the floor, and it must pass them for their
+	// rows to go. It is a small part of sweepPeriod, so the clock catches up.
+	floorStep = 100_000
 )
 
 // IdleWithin is how soon a row is deleted after its name fell idle, provided that
@@ -98,27 +102,27 @@ func (w *sweeper) clear() {
 
 // sweep raises the floor and then deletes what lies below it.
 func (s *Store) sweep() error {
-	cutoff, won, err := s.raiseFloor()
+	cutoff, floor, won, err := s.raiseFloor()
 	s.sweeper.clear() // the sweep's own read has prompted
 	for deleted := sweepPage; won && err == nil && deleted == sweepPage; {
 		ctx, cancel := context.WithTimeout(s.ctx, defaultTimeout)
-		deleted, err = s.db.Sweep(ctx, cutoff, sweepPage)
+		deleted, err = s.db.Sweep(ctx, cutoff, floor, sweepPage)
 		cancel()
 	}
 	return err
 }
 
-func (s *Store) raiseFloor() (cutoff queue.Time, won bool, err error) {
+func (s *Store) raiseFloor() (cutoff queue.Time, raised int64, won bool, err error) {
 	ctx, cancel := context.WithTimeout(s.ctx, defaultTimeout)
 	defer cancel()
 	rows, err := s.readExisting(ctx, []string{FloorName})
 	if err != nil || !sweepIsDue(rows[0].row, rows[0].at.now) {
-		return 0, false, err
+		return 0, 0, false, err
 	}
 	floor, at := rows[0].row, rows[0].at
 	cutoff = at.now - queue.Time(retention.Microseconds())
 	w := replacement(floor, at)
-	w.Token, w.Ends = max(floor.Token, int64(cutoff)), at.now.Add(sweepPeriod)
+	w.Token, w.Ends = max(floor.Token+floorStep, int64(cutoff)), at.now.Add(sweepPeriod)
 	applied, err := s.writeRows(ctx, []Write{w})
-	return cutoff, err == nil && applied[0], err
+	return cutoff, w.Token, err == nil && applied[0], err
 }

@@ -198,7 +198,8 @@ func (s *Store) attempt(n *slot, calls []*call) (round, error) {
 	deadline := deadlineOf(calls)
 	if at, ok := s.clock.guess(); ok && len(calls) > 0 && !n.contested {
 		// Only a write can confirm a guess, so one that changes nothing is useless.
-		if r, err := s.play(n, calls, at, deadline); err != nil || r.confirmed {
+		// A read follows a refusal too, as it drops a connection to a demoted server.
+		if r, err := s.play(n, calls, at, deadline); r.confirmed || (err != nil && !driver.IsRefusal(err)) {
 			return r, err
 		}
 	}
@@ -225,6 +226,7 @@ func (s *Store) play(n *slot, calls []*call, at moment, deadline time.Time) (rou
 	if at.guessed && state.AnyEndsBy(at.until()) {
 		return r, nil // it may have ended already, and been seen to
 	}
+	until := lastChance(state, calls, at)
 	for _, c := range calls {
 		c.apply(state, at)
 	}
@@ -234,11 +236,23 @@ func (s *Store) play(n *slot, calls []*call, at moment, deadline time.Time) (rou
 	}
 
 	w := encode(n.row, state, at)
-	w.Wake = s.hintFor(n, calls, state, lastToken)
+	w.Until, w.Wake = until, s.hintFor(n, calls, state, lastToken)
 	if r.confirmed, err = s.write(n, w, deadline); r.confirmed {
 		n.row, n.written = w.Row, state.Clone()
 	}
 	return r, err
+}
+
+// lastChance is the latest that the calls may take effect. After it one of their
+// entries has ended, and the write would bring it back.
+func lastChance(state *queue.State, calls []*call, at moment) queue.Time {
+	until := at.until()
+	for i := range state.Entries {
+		if e := &state.Entries[i]; e.End() <= until && concerns(calls, e.ID) {
+			until = e.End() - 1
+		}
+	}
+	return until
 }
 
 func (s *Store) write(n *slot, w Write, deadline time.Time) (applied bool, err error) {

@@ -108,9 +108,9 @@ func (d *database) requireAutocommit(ctx context.Context) error {
 	return nil
 }
 
-func (d *database) Sweep(ctx context.Context, cutoff queue.Time, limit int) (int, error) {
+func (d *database) Sweep(ctx context.Context, cutoff queue.Time, floor int64, limit int) (int, error) {
 	// A plain read finds the rows, because a DELETE would lock all that it passed.
-	idle := fmt.Sprintf("parked_until <= %[1]d AND ends <= %[1]d AND token <= %[1]d AND name <> X''", cutoff)
+	idle := fmt.Sprintf("parked_until <= %[1]d AND ends <= %[1]d AND token <= %d AND name <> X''", cutoff, floor)
 	var names []string
 	err := d.query(ctx, fmt.Sprintf("SELECT name FROM %s WHERE %s LIMIT %d", d.quotedTable(), idle, limit), func(rows *sql.Rows) error {
 		names = append(names, "")

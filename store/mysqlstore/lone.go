@@ -32,7 +32,7 @@ func (d *database) initLoneStatements() {
 	d.occupying.text = "INSERT INTO " + d.quotedTable() + columns + " VALUES (?,?,?,LAST_INSERT_ID(" + inWindow + ")*?,LEAST(ends,?),?)" +
 		" ON DUPLICATE KEY UPDATE version=IF(LAST_INSERT_ID(ends<=? AND token<? AND " + inWindow + "),VALUES(version),version)"
 	for _, set := range [][2]string{{"token", "VALUES(token)"}, {"ends", "?"}, {"parked_until", "?"}, {"state", "VALUES(state)"}} {
-		d.occupying.text += fmt.Sprintf(",%[1]s=IF(version=VALUES(version),%s,%[1]s)", set[0], set[1])
+		d.occupying.text += fmt.Sprintf(",%[1]s=IF(LAST_INSERT_ID(),%s,%[1]s)", set[0], set[1])
 	}
 }
 

@@ -77,6 +77,30 @@ func TestServer(t *testing.T) {
 		cycle()
 	})
 
+	t.Run("SQLModesDoNotMatter", func(t *testing.T) {
+		if !strings.Contains(m.SQL("SELECT VERSION()"), "MariaDB") {
+			t.Skip("only MariaDB has these modes")
+		}
+		for _, mode := range []string{"SIMULTANEOUS_ASSIGNMENT", "ORACLE,EMPTY_STRING_IS_NULL"} {
+			sqltest.WriteConditions(t, sqltest.Dialect{Server: server, Database: func(t *testing.T, table string) sqlstore.Database {
+				return newDatabase(pool(t, "sql_mode='"+mode+"'"), sqlstore.Table{Name: table}, "MySQL")
+			}}, sqltest.NewTable())
+		}
+	})
+
+	t.Run("ServersCharacterSetsDoNotChangeAName", func(t *testing.T) {
+		server.SQL("CREATE USER latin@'127.0.0.1'; GRANT ALL ON holdfast.* TO latin@'127.0.0.1'")
+		server.SQL("SET GLOBAL init_connect = 'SET character_set_connection = latin1'")
+		defer server.SQL("SET GLOBAL init_connect = ''")
+		url := "mysql://latin@" + m.Addr + "/holdfast?table=latin"
+		client := sqltest.Open(t, url)
+		for range 2 * prepareAfter {
+			sqltest.Check(t, sqltest.Take(t, client, "a").Release(t.Context()))
+		}
+		sqltest.Take(t, client, "é")
+		sqltest.WantBusy(t, sqltest.Open(t, url), "é")
+	})
+
 	t.Run("SessionTimeZonesDoNotMatter", func(t *testing.T) {
 		west, east := over(t, pool(t, "time_zone='-11:00'"), "zones"), over(t, pool(t, "time_zone='%2B13:00'"), "zones")
 		sqltest.Take(t, west, "west")
@@ -128,6 +152,25 @@ func TestServer(t *testing.T) {
 		sqltest.WantRefusal(t, m.URL(), "primary")
 		if err := lease.Renew(t.Context()); !driver.IsRefusal(err) {
 			t.Errorf("Renew on a read-only server: %v", err)
+		}
+	})
+
+	t.Run("RenewalLeavesADemotedPrimary", func(t *testing.T) {
+		server.SQL("CREATE USER plain@'127.0.0.1'; GRANT ALL ON holdfast.* TO plain@'127.0.0.1'")
+		pool, err := sql.Open("mysql", "plain@tcp("+m.Addr+")/holdfast")
+		sqltest.Check(t, err)
+		t.Cleanup(func() { _ = pool.Close() })
+		db := sqltest.WithoutSweeps(newDatabase(pool, sqlstore.Table{Name: "demoted"}, "MySQL"))
+		lease := sqltest.Take(t, sqltest.Client(t, sqlstore.New(db)), "a")
+
+		server.SQL("SET GLOBAL read_only = 1")
+		defer server.SQL("SET GLOBAL read_only = 0")
+		open := pool.Stats().OpenConnections
+		if err := lease.Renew(t.Context()); !driver.IsRefusal(err) {
+			t.Fatalf("Renew on a read-only server: %v", err)
+		}
+		if pool.Stats().OpenConnections >= open {
+			t.Fatal("the next renewal would use the same connection, and never reach a new primary")
 		}
 	})
 

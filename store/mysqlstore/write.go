@@ -20,6 +20,11 @@ const rowTime = statementTime + "+TIMESTAMPDIFF(MICROSECOND,NOW(6),SYSDATE(6))"
 
 const columns = "(name,version,token,ends,parked_until,state)"
 
+// rowApplies is the bit of LAST_INSERT_ID, above those of the writes, by which a
+// row's first assignment tells the others. They cannot go by what it assigned, which
+// MariaDB's SIMULTANEOUS_ASSIGNMENT mode hides from them.
+const rowApplies = 1 << sqlstore.MaxBatch
+
 func (d *database) Write(ctx context.Context, writes []sqlstore.Write) ([]bool, error) {
 	if len(writes) == 1 && writes[0].Replaces != 0 {
 		return d.replace(ctx, writes[0])
@@ -36,6 +41,7 @@ func (d *database) Write(ctx context.Context, writes []sqlstore.Write) ([]bool, 
 	}
 	mask, _ := result.LastInsertId() // the driver has both at hand and cannot fail
 	affected, _ := result.RowsAffected()
+	mask &^= rowApplies
 	if int64(bits.OnesCount64(uint64(mask))) > affected || uint64(mask)>>len(writes) != 0 {
 		return nil, driver.Refuse(errors.New("the server does not report LAST_INSERT_ID(value) as MySQL does: connect to MySQL or MariaDB itself"))
 	}
@@ -81,13 +87,13 @@ func upsert(table string, writes []sqlstore.Write) string {
 	ends := pick(func(w *sqlstore.Write) int64 { return int64(w.Ends) })
 	parked := pick(func(w *sqlstore.Write) int64 { return int64(w.ParkedUntil) })
 
-	// The first assignment decides and sets the bit, and the others follow the version.
-	bit := fmt.Sprintf("(1<<%s DIV %d)", offset, fieldWidth)
+	// The first assignment decides and sets the bits, and the others follow.
+	marks := fmt.Sprintf("(1<<%s DIV %d|%d)", offset, fieldWidth, rowApplies)
 	text = fmt.Appendf(text, " ON DUPLICATE KEY UPDATE version=IF(LAST_INSERT_ID(LAST_INSERT_ID()&~%[1]s|%[1]s*("+
 		"CASE %[2]s WHEN 0 THEN ends<=%[3]s AND token<%[3]s WHEN version THEN 1 ELSE 0 END AND %[4]s BETWEEN %[3]s AND %[5]s AND NOT %[6]s"+
-		"))&%[1]s,VALUES(version),version)", bit, replaces, from, rowTime, until, readOnly)
+		"))&%[7]d,VALUES(version),version)", marks, replaces, from, rowTime, until, readOnly, rowApplies)
 	for _, set := range [][2]string{{"token", "VALUES(token)"}, {"ends", ends}, {"parked_until", parked}, {"state", "VALUES(state)"}} {
-		text = fmt.Appendf(text, ",%[1]s=IF(version=VALUES(version),%s,%[1]s)", set[0], set[1])
+		text = fmt.Appendf(text, ",%[1]s=IF(LAST_INSERT_ID()&%d,%s,%[1]s)", set[0], rowApplies, set[1])
 	}
 	return string(text)
 }
@@ -102,7 +108,7 @@ func appendRow(text []byte, i int, w *sqlstore.Write) []byte {
 		mask, vacant = "0", "LAST_INSERT_ID(0)"
 	}
 	if w.Replaces == 0 {
-		text = fmt.Appendf(text, "(LAST_INSERT_ID(%s|(%s BETWEEN %d AND %d AND NOT %s)<<%d)>>%[6]d)*%d", mask, rowTime, w.From, w.Until, readOnly, i, w.Ends)
+		text = fmt.Appendf(text, "(LAST_INSERT_ID(%s|(%s BETWEEN %d AND %d AND NOT %s)<<%d)>>%[6]d&1)*%d", mask, rowTime, w.From, w.Until, readOnly, i, w.Ends)
 	} else {
 		text = append(text, vacant...)
 	}

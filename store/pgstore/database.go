@@ -107,11 +107,11 @@ func (d *database) read(ctx context.Context, source string) (reading sqlstore.Re
 	return reading, err
 }
 
-func (d *database) Sweep(ctx context.Context, cutoff queue.Time, limit int) (int, error) {
+func (d *database) Sweep(ctx context.Context, cutoff queue.Time, floor int64, limit int) (int, error) {
 	// It never waits for a row, so it cannot deadlock with a write.
 	rows, err := d.query(ctx, fmt.Sprintf(`WITH swept AS (DELETE FROM %[1]s WHERE name = ANY (ARRAY(
-		SELECT name FROM %[1]s WHERE parked_until <= %[2]d AND ends <= %[2]d AND token <= %[2]d AND name <> ''
-		LIMIT %[3]d FOR UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*) FROM swept`, d.quotedTable(), cutoff, limit))
+		SELECT name FROM %[1]s WHERE parked_until <= %[2]d AND ends <= %[2]d AND token <= %[3]d AND name <> ''
+		LIMIT %[4]d FOR UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*) FROM swept`, d.quotedTable(), cutoff, floor, limit))
 	if err != nil {
 		return 0, err
 	}

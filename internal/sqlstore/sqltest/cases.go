@@ -32,7 +32,7 @@ type Dialect struct {
 func Run(t *testing.T, d Dialect) {
 	var running sync.WaitGroup
 	for name, run := range map[string]func(*testing.T, Dialect, string){
-		"WritesApplyExactlyWhenTheirConditionsHold": writeConditions,
+		"WritesApplyExactlyWhenTheirConditionsHold": WriteConditions,
 		"ManyClientsCreateTheTableTogether":         concurrentFirstUse,
 		"StoredFormatIsReadAndDamageIsRefused":      storedFormat,
 		"ShortLivedClientsSweepAndTokensStayAbove":  shortLivedClients,
@@ -40,6 +40,8 @@ func Run(t *testing.T, d Dialect) {
 		"HotNameServesEveryWaiterOfManyClients":     hotName,
 		"TakeAndReleaseAreOneStatementEach":         statementCounts,
 		"GuessThatIsBehindRevivesNothing":           laggingGuess,
+		"WriteThatIsLateRevivesNothing":             lateWrite,
+		"RowsAreSweptAfterTheClockWasSetBack":       clockSetBack,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { run(t, d, NewTable()) }) })
 	}
@@ -56,7 +58,8 @@ func (d Dialect) create(t *testing.T, table string) sqlstore.Database {
 
 const columns = " (name, version, token, ends, parked_until, state) "
 
-func writeConditions(t *testing.T, d Dialect, table string) {
+// WriteConditions checks that each kind of write applies exactly when it should.
+func WriteConditions(t *testing.T, d Dialect, table string) {
 	db := d.create(t, table)
 	reading, err := db.Read(t.Context(), []string{"none"})
 	Check(t, err)
@@ -156,16 +159,17 @@ func storedFormat(t *testing.T, d Dialect, table string) {
 	}
 }
 
+// farFloor is where a clock that has since been set back left the floor.
+const farFloor = 4000000000000000
+
 func shortLivedClients(t *testing.T, d Dialect, table string) {
-	// The floor is where a clock that has since been set back left it.
-	const floor = 4000000000000000
 	d.create(t, table)
-	d.SQL("INSERT INTO " + table + columns + fmt.Sprintf("VALUES ('', 1, %d, %[1]d, 0, ''), ('idle', 1, 1, 1, 0, ''), ('parked', 1, 1, 1, 1, '')", floor))
+	d.SQL("INSERT INTO " + table + columns + fmt.Sprintf("VALUES ('', 1, %d, %[1]d, 0, ''), ('idle', 1, 1, 1, 0, ''), ('parked', 1, 1, 1, 1, '')", farFloor))
 	testserver.Await(t, "a sweep", func() error {
 		client := Open(t, d.url(table))
 		lease := Take(t, client, NewTable())
 		Check(t, client.Close())
-		if lease.Token() <= floor {
+		if lease.Token() <= farFloor {
 			t.Fatalf("token %d is below the floor", lease.Token())
 		}
 		if n := d.count(t, table+" WHERE token = 1"); n > 0 {
@@ -258,42 +262,4 @@ func statementCounts(t *testing.T, d Dialect, table string) {
 		}
 		return nil
 	})
-}
-
-// slowReads delays the replies to reads, which puts guesses of the clock behind.
-type slowReads struct{ sqlstore.Database }
-
-func (s slowReads) Read(ctx context.Context, names []string) (sqlstore.Reading, error) {
-	defer time.Sleep(60 * time.Millisecond)
-	return s.Database.Read(ctx, names)
-}
-
-func laggingGuess(t *testing.T, d Dialect, table string) {
-	store, observer := sqlstore.New(slowReads{d.create(t, table)}), Open(t, d.url(table))
-	client := Client(t, store)
-	// testserver.Await polls too slowly to see the end before the guess catches up.
-	awaitFree := func(name string) {
-		ctx, cancel := context.WithTimeout(t.Context(), testserver.Patience)
-		defer cancel()
-		for {
-			status, err := observer.Status(ctx, name)
-			Check(t, err)
-			if status.State == holdfast.StateFree {
-				return
-			}
-			time.Sleep(2 * time.Millisecond)
-		}
-	}
-
-	handle := Take(t, client, "held", holdfast.WithTTL(2*time.Second)).Detach()
-	awaitFree("held")
-	if _, err := client.Resume(t.Context(), handle); !errors.Is(err, holdfast.ErrLost) {
-		t.Errorf("Resume of a lease that was seen to have ended: %v", err)
-	}
-
-	Check(t, Take(t, client, "done", holdfast.WithOnce(time.Second)).Complete(t.Context(), nil))
-	awaitFree("done")
-	if record, err := store.Forget(t.Context(), "done"); record != nil || err != nil {
-		t.Errorf("Forget of a record that was seen to have ended = %+v, %v", record, err)
-	}
 }

@@ -152,3 +152,14 @@ func (d *diagnosis) checkCompaction(ctx context.Context, revision int64) {
 		d.unread("the history", err)
 	}
 }
+
+// memberStatus returns gRPC's own errors. Unlike the client's Status, it does not
+// log in again through some other member first.
+func memberStatus(ctx context.Context, client *clientv3.Client, addr string) (*pb.StatusResponse, error) {
+	conn, err := client.Dial(addr)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
+}

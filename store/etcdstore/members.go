@@ -57,13 +57,9 @@ func (m *members) probe() {
 	}
 	defer m.probing.Store(false)
 	for {
-		serving := m.serving(client)
+		serving, healed := m.serving(client)
 		if client.Ctx().Err() != nil {
 			return
-		}
-		healed := len(serving) == len(m.addrs)
-		if len(serving) == 0 {
-			serving = m.addrs
 		}
 		if !slices.Equal(serving, client.Endpoints()) {
 			client.SetEndpoints(serving...)
@@ -79,30 +75,48 @@ func (m *members) probe() {
 	}
 }
 
-func (m *members) serving(client *clientv3.Client) []string {
+// A health is how far a member got in a probe.
+type health int
+
+const (
+	silent health = iota
+	// answering is all that a member does while its disk hangs, or during an election.
+	answering
+	reading
+)
+
+// serving returns the members in the best health, which is all of them if none
+// answers, and whether all members read.
+func (m *members) serving(client *clientv3.Client) (addrs []string, healed bool) {
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(client.Ctx()), probeTimeout)
 	defer cancel()
-	addrs := slices.Clone(m.addrs)
+	found := make([]health, len(m.addrs))
 	var probes sync.WaitGroup
 	for i, addr := range m.addrs {
-		probes.Go(func() {
-			// A refusal is an answer too.
-			if _, err := memberStatus(ctx, client, addr); isSilence(err) {
-				addrs[i] = ""
-			}
-		})
+		probes.Go(func() { found[i] = healthOf(ctx, client, addr) })
 	}
 	probes.Wait()
-	return slices.DeleteFunc(addrs, func(addr string) bool { return addr == "" })
+	best := slices.Max(found)
+	for i, addr := range m.addrs {
+		if found[i] == best {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs, slices.Min(found) == reading
 }
 
-// memberStatus returns gRPC's own errors. Unlike the client's Status, it does not
-// log in again through some other member first.
-func memberStatus(ctx context.Context, client *clientv3.Client, addr string) (*pb.StatusResponse, error) {
+// healthOf counts a refusal as an answer.
+func healthOf(ctx context.Context, client *clientv3.Client, addr string) health {
 	conn, err := client.Dial(addr)
 	if err != nil {
-		return nil, err
+		return silent
 	}
 	defer conn.Close()
-	return pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
+	if _, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{}); isSilence(err) {
+		return silent
+	}
+	if _, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("holdfast"), CountOnly: true}); isSilence(err) {
+		return answering
+	}
+	return reading
 }

@@ -145,6 +145,24 @@ func TestStaleReadingExpiresNothingThatWasRenewed(t *testing.T) {
 	wantAnswer(t, driver.Holding)(s.Renew(ctx, renew))
 }
 
+func TestStaleReadingStartsNoWorkThatWasDoneSince(t *testing.T) {
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	first, second := newJoin("a", long), newJoin("a", long)
+	wantAnswer(t, driver.Holding)(s.Join(ctx, first))
+	wantAnswer(t, driver.Waiting)(s.Join(ctx, second))
+	stale := readLine(t, s, "a")
+	stale.entries[0].contents = nil // as if it were still to be read
+	start := driver.RenewRequest{Ref: first.Ref, TTL: long, Once: driver.RefuseUnknown, Remember: long}
+	wantAnswer(t, driver.Holding)(s.Renew(ctx, start))
+	must(s.Leave(ctx, driver.LeaveRequest{Ref: first.Ref, Outcome: driver.Done, Remember: long}))(t)
+
+	start.Ref = second.Ref
+	if answer, err := stale.renew(ctx, stale.entries[1], start); !errors.Is(err, errReadAgain) {
+		t.Fatalf("got %v, %v; want another reading", answer.Standing, err)
+	}
+	wantAnswer(t, driver.Recorded)(s.Renew(ctx, start))
+}
+
 func TestStaleReadingIsNoProofThatAnEntryIsGone(t *testing.T) {
 	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
 	stale, req := readLine(t, s, "a"), newJoin("a", long)

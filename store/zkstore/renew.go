@@ -21,9 +21,13 @@ func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answ
 // entry, however old the reading of it was.
 func (l *line) renew(ctx context.Context, own *node, req driver.RenewRequest) (driver.Answer, error) {
 	l.sole.Delete(req.Ref)
+	listedAsWaiting := len(blockers(l.ahead(own), own.kind)) > 0
 	answer, err := l.standing(ctx, own, own.kind)
 	if answer.Standing == driver.Revoked || err != nil {
 		return answer, err
+	}
+	if listedAsWaiting && answer.Standing == driver.Holding && req.Once != driver.NotOnce {
+		return driver.Answer{}, errReadAgain // those ahead may have left a record since the listing
 	}
 	renewed := own.body
 	renewed.Expires.extend(req.TTL)

@@ -50,19 +50,26 @@ func (c clock) fresh() stamp {
 	return stamp{Boot: c.boot, Uptime: c.uptime().Microseconds(), Wall: wall, Now: queue.Time(wall)}
 }
 
-// after returns the present for a name that was last written at then.
-func (c clock) after(then stamp) stamp {
-	now := c.fresh()
-	now.Now = then.Now + queue.Time(max(now.since(then), 0))
-	return now
-}
+// clockStep is the least gain of the wall clock on the uptime that counts as its being set.
+const clockStep = 10 * time.Second
 
-// since is negative if the clock was set back across a reboot.
-func (s stamp) since(then stamp) int64 {
-	if s.Boot == then.Boot {
-		return s.Uptime - then.Uptime
+// after returns the present for a name that was last written at then. It also says
+// whether that stamp misleads, and should be replaced even if nothing has changed.
+func (c clock) after(then stamp) (now stamp, misleads bool) {
+	now = c.fresh()
+	passed := now.Wall - then.Wall
+	switch {
+	case now.Boot == then.Boot:
+		// After a reboot, a correction of the wall clock would count as time spent down.
+		misleads = passed-(now.Uptime-then.Uptime) > clockStep.Microseconds()
+		passed = now.Uptime - then.Uptime
+	case !c.private:
+		// A wall clock that was behind the name's own time may have been wrong.
+		passed = min(passed, now.Wall-int64(then.Now))
 	}
-	return s.Wall - then.Wall
+	now.Now = then.Now + queue.Time(max(passed, 0))
+	// With the clock set back across a reboot, the name's time stands still.
+	return now, misleads || passed < 0
 }
 
 // beforeBoot reports whether t is known to precede the start of the system.

@@ -48,6 +48,35 @@ func TestLeaseEndsAfterARebootWithTheClockSetBack(t *testing.T) {
 	s.take("untouched")
 }
 
+func TestRecordOutlastsASlowClockThatIsCorrected(t *testing.T) {
+	h := newHost(t)
+	reboot := func(d time.Duration) fixture {
+		h.reboot(d)
+		return h.open(t)
+	}
+	once := func(name string) driver.JoinRequest {
+		req := request(name)
+		req.Once = driver.RefuseUnknown
+		return req
+	}
+
+	h.open(t).finish("before", "")
+	reboot(-year).sweep()
+	h.wall = h.wall.Add(year)
+	reboot(time.Minute).join(once("before"), driver.Recorded)
+
+	s := reboot(-year)
+	s.finish("meanwhile", "")
+	h.wall = h.wall.Add(year)
+	s.sweep()
+	s = reboot(time.Minute)
+	s.join(once("meanwhile"), driver.Recorded)
+
+	h.pass(100 * long)
+	s.join(once("before"), driver.Holding)
+	s.join(once("meanwhile"), driver.Holding)
+}
+
 func wantRise(t *testing.T, earlier, later int64) {
 	t.Helper()
 	if later <= earlier {

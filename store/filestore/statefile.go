@@ -27,7 +27,9 @@ type state struct {
 	bells map[string]string // the bell of each waiter, by its id
 	saved header
 	read  stamp
-	torn  bool // a power cut ruined the file, which counts as blank
+	// misdated is set if the saved stamp would give a wrong time, now or after a reboot.
+	misdated bool
+	torn     bool // a power cut ruined the file, which counts as blank
 }
 
 func (st *state) now() queue.Time { return st.read.Now }
@@ -67,7 +69,7 @@ func (s *Store) load(f *stateFile) (*state, error) {
 	if err != nil {
 		return s.recoverOrRefuse(f, !st.saved.Durable && st.saved.Written.Boot != s.clock.boot, err)
 	}
-	st.read = s.clock.after(st.saved.Written)
+	st.read, st.misdated = s.clock.after(st.saved.Written)
 	return st, nil
 }
 

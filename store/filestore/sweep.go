@@ -111,7 +111,7 @@ func (s *Store) sweepShard(shard string, floor *int64) {
 // has raised so far.
 func (s *Store) removeIfIdle(path string, floor *int64) (removed bool) {
 	// A name in use is never locked, so that a frozen sweeper cannot block it.
-	if st, err := s.loadUnlocked(path); err != nil || (st.queue.End() > st.now() && !st.stalled()) {
+	if st, err := s.loadUnlocked(path); err != nil || (st.queue.End() > st.now() && !st.needsStamp()) {
 		return false
 	}
 	f, err := tryOpenLocked(path)
@@ -123,7 +123,7 @@ func (s *Store) removeIfIdle(path string, floor *int64) (removed bool) {
 	if err != nil {
 		return false
 	}
-	if st.stalled() {
+	if st.needsStamp() {
 		_, _ = s.edit(f, st.name, editing, func(*state) {})
 		return false
 	}

@@ -67,7 +67,7 @@ func (s *Store) edit(f *stateFile, name string, why purpose, change func(*state)
 	lastToken, nextExpiry := st.queue.LastToken, st.queue.NextExpiry()
 
 	change(st)
-	if !st.queue.Changed() && !st.stalled() {
+	if !st.queue.Changed() && !st.needsStamp() {
 		return nil, nil
 	}
 	if st.queue.LastToken > lastToken {
@@ -83,11 +83,8 @@ func (s *Store) edit(f *stateFile, name string, why purpose, change func(*state)
 	return wake, f.save(st, room)
 }
 
-// stalled reports whether the name's time stands still, because the host has
-// rebooted with its clock set back. Saving the state starts it again.
-func (st *state) stalled() bool {
-	return !st.queue.Idle() && st.read.since(st.saved.Written) < 0
-}
+// needsStamp reports whether the state should be saved even if it has not changed.
+func (st *state) needsStamp() bool { return st.misdated && !st.queue.Idle() }
 
 // peek reads a state file, and takes its lock only if it meets an edit.
 func (s *Store) peek(ctx context.Context, path string) (*state, error) {

@@ -89,6 +89,22 @@ func TestGuardDrainsOnSIGTERM(t *testing.T) {
 	sh.start("run", "-n", "job", "true").wantExit(0)
 }
 
+func TestGuardTurnsWaitersAwayOnSIGTERM(t *testing.T) {
+	sh := newShell(t)
+	shop, _, _ := slowShop(t)
+	sh.start("acquire", "--ttl", "1h", "job").wantExit(0)
+	guard, addr := sh.daemon("guard", "--upstream", shop, "--route", "/work", "--name", "job", "--wait", "1h")
+	page := make(chan string)
+	go func() { page <- fetch(&http.Client{Timeout: testserver.Patience}, "http://"+addr+"/work") }()
+	sh.awaitStatus("job", "guard /work")
+
+	guard.signal(syscall.SIGTERM)
+	if got := <-page; !strings.HasPrefix(got, "429") {
+		t.Fatalf("the waiter got %s", got)
+	}
+	guard.wantExit(0)
+}
+
 func TestGuardsDeathBlocksTheNameForTheLongestWork(t *testing.T) {
 	sh := newShell(t)
 	shop, arrived, _ := slowShop(t)

@@ -158,7 +158,7 @@ func (f *guardFlags) config(cmd *cobra.Command) (config guard.Config, err error)
 }
 
 func serveGuard(r running, g *guard.Guard, config guard.Config) error {
-	proxy, err := g.Handler(r.client, r.logger)
+	proxy, err := g.Handler(r.ctx, r.client, r.logger)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package guard
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -62,10 +63,10 @@ func (g *Guard) LongestRequest() time.Duration {
 	return longest
 }
 
-// Handler returns the proxy. Call it once.
-func (g *Guard) Handler(client *holdfast.Client, logger *slog.Logger) (http.Handler, error) {
+// Handler returns the proxy, which turns waiters away when running ends. Call it once.
+func (g *Guard) Handler(running context.Context, client *holdfast.Client, logger *slog.Logger) (http.Handler, error) {
 	for _, r := range g.routes {
-		r.policy.Client = client
+		r.policy.Client, r.policy.Running = client, running
 		if err := r.policy.Check(); err != nil {
 			return nil, err
 		}

@@ -43,7 +43,7 @@ func newGuard(t testing.TB, upstream, routes string) *Guard {
 func newRig(t *testing.T, routes string, application http.HandlerFunc) *rig {
 	t.Parallel()
 	r := &rig{T: t, locks: holdfast.New(memstore.New()), upstream: httptest.NewServer(application)}
-	handler, err := newGuard(t, r.upstream.URL, routes).Handler(r.locks, slog.New(slog.DiscardHandler))
+	handler, err := newGuard(t, r.upstream.URL, routes).Handler(t.Context(), r.locks, slog.New(slog.DiscardHandler))
 	r.check(err)
 	r.front = httptest.NewServer(handler)
 	t.Cleanup(func() {
@@ -108,7 +108,13 @@ const routeTable = `
 var routing = map[string]string{
 	"POST /redeem.php?code=A":            "redeem:a",
 	"POST /Redeem.PHP/x/y?code=A":        "redeem:a",
-	"POST /a/../redeem;v=1?code=A":       "redeem:a",
+	"POST /./redeem;v=1?code=A":          "redeem:a",
+	"POST /a/../redeem.php?code=A":       "!without ..",
+	"POST /redeem.php/..;?code=A":        "!without ..",
+	"POST /redeem.php/%2e%2e;x/y?code=A": "!without ..",
+	"POST /redeem.php/.../..?code=A":     "!without ..",
+	"POST /coupons/a/%20/../claim":       "!without ..",
+	"POST /help/../about":                "",
 	"POST /redeem.json?code=A":           "redeem:a",
 	"POST /redeem.php%20.?code=A":        "redeem:a",
 	"POST /%5Credeem.php%00.jpg?code=A":  "redeem:a",
@@ -176,7 +182,7 @@ func FuzzRouting(f *testing.F) {
 			return
 		}
 		name, err := choose(g, method, target, form)
-		if err == nil && name == "" && method == http.MethodPost && strings.HasPrefix(target.Path, "/redeem.php/") && !strings.Contains(target.Path, "..") {
+		if err == nil && name == "" && method == http.MethodPost && strings.HasPrefix(target.Path, "/redeem.php/") {
 			t.Fatalf("%s passes unguarded", target)
 		}
 	})
@@ -290,7 +296,7 @@ func TestUpstreamThatWasNeverReachedBurnsNothing(t *testing.T) {
 	t.Parallel()
 	r := &rig{T: t, locks: holdfast.New(memstore.New())}
 	g := newGuard(t, "http://"+testserver.Addr(testserver.Port(t)), "- {route: /work, name: job, once: 1h}")
-	handler, err := g.Handler(r.locks, slog.New(slog.DiscardHandler))
+	handler, err := g.Handler(t.Context(), r.locks, slog.New(slog.DiscardHandler))
 	r.check(err)
 	r.front = httptest.NewServer(handler)
 	defer r.front.Close()
@@ -310,6 +316,18 @@ func TestSuccessCanBeToldByTheBody(t *testing.T) {
 	r.want("POST /work?n=1&say=Thanks", "", 409, `"done"`)
 	r.want("POST /work?n=2&say=Thanks&long", "", 200, "Thanks")
 	r.want("POST /work?n=2&say=Thanks", "", 409, "unknown-outcome")
+}
+
+func TestClientCannotHideSuccessToRunWorkAgain(t *testing.T) {
+	r := newRig(t, `- {route: /work, name: "{param:n}", once: 1h, success_body: Thanks}`, func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "", time.Unix(1, 0), strings.NewReader("Thanks"))
+	})
+	for n, header := range []string{"Range: bytes=0-0", "Range: bytes=99-", "If-None-Match: *", "If-Modified-Since: Sat, 01 Jan 2000 00:00:00 GMT"} {
+		r.want(fmt.Sprint("GET /work?n=", n), header+"\r\n", 200, "Thanks")
+		r.want(fmt.Sprint("GET /work?n=", n), "", 409, `"done"`)
+	}
+	r.send("HEAD /work?n=head", "")
+	r.awaitState("head", holdfast.StateKept) // as after any unknown outcome
 }
 
 func TestBadRequestsNeverReachTheUpstream(t *testing.T) {

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -33,6 +34,9 @@ func (s segment) capture() (key string, ok bool) {
 	return key, opens && closes && key != ""
 }
 
+// isParent reports whether some server takes the segment for a step up.
+func isParent(s segment) bool { return s.folded == ".." }
+
 func parsePattern(text string) (pattern, error) {
 	var p pattern
 	malformed := fmt.Errorf("the route %q is malformed: write it like 'POST /redeem.php', '/coupons/{code}' or 'POST /?wc-ajax=checkout'", text)
@@ -59,7 +63,7 @@ func parsePattern(text string) (pattern, error) {
 		p.conditions[key] = split(values[0])
 	}
 	for _, s := range p.segments() {
-		if _, ok := s.capture(); !ok && strings.ContainsAny(s.text, "{}") {
+		if _, ok := s.capture(); isParent(s) || (!ok && strings.ContainsAny(s.text, "{}")) {
 			return p, malformed
 		}
 	}
@@ -101,8 +105,8 @@ func clean(parts []string) []segment {
 		bare, _, _ := strings.Cut(strings.ToLower(text), ";")
 		folded, script := strings.CutSuffix(strings.TrimRight(bare, ". "), ".php")
 		switch {
-		case bare == "..":
-			segments = segments[:max(len(segments)-1, 0)]
+		case strings.TrimRight(bare, " ") == "..":
+			segments = append(segments, segment{text: text, folded: ".."})
 		case folded != "":
 			segments = append(segments, segment{text: text, folded: strings.TrimSuffix(folded, ".json"), script: script})
 		}
@@ -134,12 +138,35 @@ func matchPath(want, got []segment, values map[string]string) bool {
 	return trailing || len(got) == 0 || (isFrontController(got[0]) && (len(want) > 0 || len(got) == 1))
 }
 
+// mayClimbTo reports whether a path has a step up, and all the fixed segments of
+// want in their order. Servers differ on what such a step undoes, so nobody can say
+// where the path leads.
+func mayClimbTo(want, got []segment) bool {
+	if !slices.ContainsFunc(got, isParent) {
+		return false
+	}
+	for _, w := range want {
+		if _, captures := w.capture(); captures || isFrontController(w) {
+			continue
+		}
+		i := slices.IndexFunc(got, func(s segment) bool { return s.folded == w.folded })
+		if i < 0 {
+			return false
+		}
+		got = got[i+1:]
+	}
+	return true
+}
+
 // match returns the captured values of a request for the pattern's path, whatever
 // its method, or nil. It reads the body only if a condition may be in a form.
 func (p pattern) match(r reqname.Request, paths [][]segment) (map[string]string, error) {
 	values := map[string]string{}
 	// An application that routes by a parameter does so on any of its pages.
 	anywhere := len(p.conditions) > 0 && !slices.ContainsFunc(p.path, func(s segment) bool { return !isFrontController(s) })
+	if !anywhere && slices.ContainsFunc(paths, func(path []segment) bool { return mayClimbTo(p.path, path) }) {
+		return nil, errors.New("the path may lead to a guarded route: send it without .. segments")
+	}
 	if anywhere || slices.ContainsFunc(paths, func(path []segment) bool { return matchPath(p.path, path, values) }) {
 		for key, want := range p.conditions {
 			if ok, err := matchParameter(r, key, want, values); !ok {

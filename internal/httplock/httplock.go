@@ -42,6 +42,8 @@ type Policy struct {
 	Keep    time.Duration // of a run-once record or a stored response
 	Wait    time.Duration
 	Options []holdfast.Option
+	// Running, if set, turns waiters away when it ends.
+	Running context.Context
 	// MaxWork, if positive, is for work that goes on without its caller. The
 	// handler is then not cancelled when the client leaves, and unless the outcome
 	// is known the name stays held this long from the grant.
@@ -84,11 +86,7 @@ func (p *Policy) Serve(w http.ResponseWriter, body *admission.Body, name string,
 		return
 	}
 	r := body.Request()
-	if p.JudgeBody || p.Mode == Idempotent {
-		// A compressed response could be neither searched nor replayed to every client.
-		r.Header = r.Header.Clone()
-		r.Header.Del("Accept-Encoding")
-	}
+	p.askForWholeResponse(r)
 	var fingerprint string
 	if p.Mode == Idempotent {
 		if p.KeyOptional && len(r.Header.Values(keyHeader)) == 0 {
@@ -109,7 +107,7 @@ func (p *Policy) Serve(w http.ResponseWriter, body *admission.Body, name string,
 		return
 	}
 
-	lease, err := p.Client.Acquire(r.Context(), name, p.options()...)
+	lease, err := p.acquire(r.Context(), name)
 	p.Gate.Leave(name)
 	if recorded, ok := errors.AsType[*holdfast.RecordedError](err); ok && p.Mode == Idempotent && errors.Is(err, holdfast.ErrDone) {
 		replay(w, recorded, fingerprint)
@@ -120,6 +118,33 @@ func (p *Policy) Serve(w http.ResponseWriter, body *admission.Body, name string,
 		return
 	}
 	p.work(w, r, lease, fingerprint, next)
+}
+
+// askForWholeResponse drops the headers with which a client could hide how the work ended.
+func (p *Policy) askForWholeResponse(r *http.Request) {
+	if p.Mode == Lock {
+		return
+	}
+	r.Header = r.Header.Clone()
+	if p.JudgeBody || p.Mode == Idempotent {
+		// A compressed response could be neither searched nor replayed to every client.
+		r.Header.Del("Accept-Encoding")
+	}
+	r.Header.Del("Range")
+	if r.Method == http.MethodGet || r.Method == http.MethodHead { // with other methods these guard a write
+		r.Header.Del("If-None-Match")
+		r.Header.Del("If-Modified-Since")
+	}
+}
+
+func (p *Policy) acquire(ctx context.Context, name string) (*holdfast.Lease, error) {
+	if p.Running != nil && p.Wait > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(p.Running, cancel)()
+	}
+	return p.Client.Acquire(ctx, name, p.options()...)
 }
 
 // refusal is for the public, so it tells nothing of the holder or the store.
@@ -141,7 +166,7 @@ func (p *Policy) refusal(err error) *problem.Problem {
 func (p *Policy) work(w http.ResponseWriter, r *http.Request, lease *holdfast.Lease, fingerprint string, next http.Handler) {
 	rec := &recorder{ResponseWriter: w}
 	if p.JudgeBody {
-		rec.capture = MaxJudgedBody
+		rec.capture, rec.response.Truncated = MaxJudgedBody, r.Method == http.MethodHead
 	} else if p.Mode == Idempotent {
 		rec.capture = holdfast.MaxResultSize
 	}

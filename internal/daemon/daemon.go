@@ -28,13 +28,6 @@ func Address(text string) (string, error) {
 	return text, nil
 }
 
-// Listen opens a port whose connections notice within seconds that the other
-// machine has gone.
-func Listen(ctx context.Context, address string) (net.Listener, error) {
-	config := net.ListenConfig{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: time.Second, Count: 5}}
-	return config.Listen(ctx, "tcp", address)
-}
-
 // A Site is a handler on a port.
 type Site struct {
 	Listener net.Listener
@@ -50,7 +43,7 @@ func Serve(ctx context.Context, logger *slog.Logger, drain time.Duration, sites 
 	for _, site := range sites {
 		// There is no limit on a whole request, which may be a stream or a long wait.
 		server := &http.Server{
-			Handler: site.Handler, TLSConfig: site.TLS,
+			Handler: site.Handler, TLSConfig: site.TLS, ConnContext: withConn,
 			ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 			ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		}

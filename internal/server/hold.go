@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/daemon"
 	"github.com/holdfast-lock/holdfast/internal/wire"
 )
 
@@ -67,6 +68,8 @@ func (s *server) hold(w http.ResponseWriter, r *http.Request) error {
 		case s.running.Err() != nil:
 			lease.Detach()
 			send(event{Event: "detached", Detail: "the server is shutting down: renew by the handle to keep the lock"})
+		case daemon.CutOff(r.Context()):
+			lease.Detach()
 		case r.Context().Err() != nil:
 			_ = lease.Release(r.Context()) // it may have been released by its handle
 		default:

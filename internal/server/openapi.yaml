@@ -29,6 +29,7 @@ paths:
       summary: Take a lock that is renewed while this connection is open, and released when it closes.
       description: >-
         To learn whether the lock lasted, or to record an outcome, call release with the handle before closing.
+        If the connection fails without being closed, renewal stops and the lock lasts until it expires.
       requestBody:
         required: true
         content:

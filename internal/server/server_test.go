@@ -146,7 +146,9 @@ func TestRunOnce(t *testing.T) {
 	r.want("/v1/release", `{`+r.want("/v1/acquire", once, 200, "")+`}`, 200, "")
 	r.want("/v1/acquire", once, 409, "unknown-outcome")
 	handle := r.want("/v1/acquire", `{"name":"a","once":"1h","rerun":true}`, 200, "")
-	r.want("/v1/release", `{`+handle+`,"outcome":"Done","result_base64":"AP8="}`, 200, "")
+	for range 2 { // as after a lost reply
+		r.want("/v1/release", `{`+handle+`,"outcome":"Done","result_base64":"AP8="}`, 200, "")
+	}
 	r.want("/v1/acquire", once, 409, `"result_base64":"AP8="`)
 
 	handle = r.want("/v1/acquire", `{"name":"b","once":"1h"}`, 200, "")

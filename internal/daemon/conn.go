@@ -1,0 +1,77 @@
+package daemon
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// Listen opens a port whose connections notice within seconds that the other
+// machine has gone.
+func Listen(ctx context.Context, address string) (net.Listener, error) {
+	config := net.ListenConfig{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: time.Second, Count: 5}}
+	plain, err := config.Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return listener{plain.(*net.TCPListener)}, nil
+}
+
+// CutOff reports whether a request's connection failed with no word from the other
+// end, which may therefore still be running. Package http ends the request's context
+// for that as it does for a hang-up.
+func CutOff(ctx context.Context) bool {
+	c, _ := ctx.Value(connKey{}).(*conn)
+	return c != nil && c.cutOff.Load()
+}
+
+type listener struct{ *net.TCPListener }
+
+func (l listener) Accept() (net.Conn, error) {
+	accepted, err := l.AcceptTCP()
+	if err != nil {
+		return nil, err
+	}
+	return &conn{TCPConn: accepted}, nil
+}
+
+type conn struct {
+	*net.TCPConn
+	cutOff atomic.Bool
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.TCPConn.Read(p)
+	if isNetworkFailure(err) {
+		c.cutOff.Store(true)
+	}
+	return n, err
+}
+
+// Write counts its deadline too. That of a read is how package http interrupts it.
+func (c *conn) Write(p []byte) (int, error) {
+	n, err := c.TCPConn.Write(p)
+	if isNetworkFailure(err) || errors.Is(err, os.ErrDeadlineExceeded) {
+		c.cutOff.Store(true)
+	}
+	return n, err
+}
+
+func isNetworkFailure(err error) bool {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	return ok && errno != syscall.ECONNRESET && errno != syscall.EPIPE
+}
+
+type connKey struct{}
+
+func withConn(ctx context.Context, c net.Conn) context.Context {
+	if secured, ok := c.(*tls.Conn); ok {
+		c = secured.NetConn()
+	}
+	return context.WithValue(ctx, connKey{}, c)
+}

@@ -116,6 +116,22 @@ func (c *Client) Resume(ctx context.Context, handle string, opts ...Option) (*Le
 // ReleaseHandle releases the lease that a handle names, as [Lease.Release] would.
 // It returns [ErrLost] if that lease had ended.
 func (c *Client) ReleaseHandle(ctx context.Context, handle string) error {
+	return c.endHandle(ctx, handle, func(l *Lease) error { return l.Release(ctx) })
+}
+
+// CompleteHandle is [Lease.Complete] for the lease that a handle names. Repeating
+// it succeeds for as long as the record lasts.
+func (c *Client) CompleteHandle(ctx context.Context, handle string, result []byte) error {
+	return c.endHandle(ctx, handle, func(l *Lease) error { return l.Complete(ctx, result) })
+}
+
+// FailHandle is [Lease.Fail] for the lease that a handle names.
+func (c *Client) FailHandle(ctx context.Context, handle string) error {
+	return c.endHandle(ctx, handle, func(l *Lease) error { return l.Fail(ctx) })
+}
+
+// endHandle does not renew first, so only the store says whether the lease stood.
+func (c *Client) endHandle(ctx context.Context, handle string, end func(*Lease) error) error {
 	l, entries, err := c.leaseOf(ctx, handle, nil)
 	if err != nil {
 		return err
@@ -125,8 +141,11 @@ func (c *Client) ReleaseHandle(ctx context.Context, handle string) error {
 	}
 	defer c.pending.Done()
 	l.end(nil)
+	for i := range entries {
+		entries[i].sent = time.Now() // which bounds the effort to record an outcome
+	}
 	l.entries = entries
-	return l.leave(context.WithoutCancel(ctx), l.unfinished(), nil)
+	return end(l)
 }
 
 // CheckHandle returns the [ErrInvalid] that a damaged handle gives, or nil. It

@@ -70,6 +70,18 @@ func TestFailedResumeLeavesTheLeaseAlone(t *testing.T) {
 	})
 }
 
+func TestCompleteHandleOutlastsAnOutageAndCanBeRepeated(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		handle := r.take(r.rival, "a", holdfast.WithOnce(time.Hour), holdfast.WithTTL(time.Minute)).Detach()
+		r.store.set(down)
+		time.AfterFunc(20*time.Second, func() { r.store.set(nil) })
+		r.want(r.client.CompleteHandle(r.ctx, handle, nil), nil)
+		r.want(r.client.CompleteHandle(r.ctx, handle, nil), nil)
+		r.want(r.client.FailHandle(r.ctx, handle), holdfast.ErrLost)
+		r.wantState("a", holdfast.StateDone)
+	})
+}
+
 func FuzzHandle(f *testing.F) {
 	for _, text := range []string{formatOneHandle, formatOneHandle[:50], "hf1", "hf1aaaaaaa", ""} {
 		f.Add(text)

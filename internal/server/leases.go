@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"strings"
 	"time"
@@ -131,8 +130,10 @@ func (s *server) release(w http.ResponseWriter, r *http.Request) error {
 		err = problem.Invalid.New(`a result needs the outcome "done"`)
 	case outcome == "" || outcome == "unknown":
 		err = s.client.ReleaseHandle(ctx, request.Handle)
-	case outcome == "done" || outcome == "failed":
-		err = s.record(ctx, request, outcome == "done")
+	case outcome == "done":
+		err = s.client.CompleteHandle(ctx, request.Handle, request.Result)
+	case outcome == "failed":
+		err = s.client.FailHandle(ctx, request.Handle)
 	default:
 		err = problem.Invalid.New("the outcome %.64q is not done, failed or unknown", request.Outcome)
 	}
@@ -140,19 +141,4 @@ func (s *server) release(w http.ResponseWriter, r *http.Request) error {
 		writeJSON(w, struct{}{})
 	}
 	return err
-}
-
-func (s *server) record(ctx context.Context, request releaseRequest, done bool) error {
-	lease, err := s.client.Resume(ctx, request.Handle, holdfast.WithoutRenewal())
-	if errors.Is(err, holdfast.ErrLost) {
-		_ = s.client.ReleaseHandle(ctx, request.Handle) // a revoked holder still has to let go
-	}
-	if err != nil {
-		return err
-	}
-	defer lease.Detach() // a lease that is not for run-once work stays as it was
-	if done {
-		return lease.Complete(ctx, request.Result)
-	}
-	return lease.Fail(ctx)
 }

@@ -74,8 +74,9 @@ local verbs = {}
 
 -- The ticket is above every token that this server has seen, and tells this
 -- attempt from every other. An entry that has a token keeps it, and its expiry,
--- because this may be a request that arrives late.
-function verbs.claim(e, id, ttl, owner, restart_wait)
+-- because this may be a request that arrives late. The ticket's remainder is the
+-- member's place in the client's list, so no two members give an id the same one.
+function verbs.claim(e, id, ttl, owner, restart_wait, place, members)
   if e.state ~= 'free' and e.id ~= id then return describe(e, id) end
   if restart_wait ~= '0' then
     local left = restart_wait - string.match(call('INFO', 'server'), 'uptime_in_seconds:(%d+)')
@@ -83,6 +84,7 @@ function verbs.claim(e, id, ttl, owner, restart_wait)
   end
   if e.state == 'free' then e = {id = id, token = 0, joined = now, expires = 0, keep = 0, state = 'claimed', owner = owner} end
   e.ticket = math.max(last_ticket() + 1, microseconds)
+  e.ticket = e.ticket + (place - e.ticket) % members
   call('SET', counter, digits(e.ticket))
   if e.state == 'claimed' then e.expires = math.max(e.expires, after(ttl)) end
   write(e)
@@ -105,12 +107,15 @@ function verbs.withdraw(e, id, ticket)
 end
 
 -- Takes on an entry that a majority has just said it holds. A rival's claim can
--- go, since it could not reach a majority.
-function verbs.adopt(e, id, token, age, ttl, keep, owner)
-  if e.state == 'free' or e.state == 'claimed' or (e.id == id and e.state == 'held' and e.token < tonumber(token)) then
+-- go, since it could not reach a majority. The id's own entry goes only if it still
+-- has the stray token that the client saw, and its times are never shortened,
+-- because this may arrive after a later attempt has succeeded.
+function verbs.adopt(e, id, token, age, ttl, keep, owner, stray)
+  local own = e.id == id and e.state == 'held' and e.token == tonumber(stray)
+  if own or e.state == 'free' or e.state == 'claimed' then
     e = {
-      id = id, ticket = 0, token = tonumber(token), joined = now - age,
-      expires = after(ttl), keep = after(keep), state = 'held', owner = owner,
+      id = id, ticket = 0, token = tonumber(token), joined = now - age, state = 'held', owner = owner,
+      expires = math.max(own and e.expires or 0, after(ttl)), keep = math.max(own and e.keep or 0, after(keep)),
     }
     raise_counter(e.token)
     write(e)

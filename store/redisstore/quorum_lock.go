@@ -19,8 +19,9 @@ const claimTTL = 4 * time.Second
 //
 // It answers Waiting if only rivals' claims were in the way, as nobody may have won.
 func (q *Quorum) attempt(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
-	claims := q.askAll(ctx, votes[view].majorityAnswered, req.Name,
-		"claim", req.ID, milliseconds(min(req.TTL, claimTTL)), storedOwner(req.Owner), q.leastUptime())
+	claims := round(ctx, q.members, commonLane, votes[view].majorityAnswered, func(ctx context.Context, i int, m *quorumMember) (view, error) {
+		return m.do(ctx, req.Name, "claim", req.ID, milliseconds(min(req.TTL, claimTTL)), storedOwner(req.Owner), q.leastUptime(), i, len(q.members))
+	})
 	if claims.count(func(v view) bool { return v.mine && v.token != 0 }) > 0 {
 		// An earlier attempt got as far as confirming. Unless the members can say
 		// what came of it, this one replaces it.
@@ -28,6 +29,13 @@ func (q *Quorum) attempt(ctx context.Context, req driver.JoinRequest) (driver.An
 		if err == nil {
 			q.withdraw(ctx, req.Ref, claims)
 			if answer.Standing == driver.Gone && claims.count(view.released) == 0 {
+				// Nobody was granted what that attempt left, and it would stop every later one.
+				q.followUp(ctx, claims, regardless, req.Name, func(v view) []any {
+					if !v.held() {
+						return nil
+					}
+					return removal(v.token)
+				})
 				answer.Standing = driver.Waiting
 			}
 			return answer, nil
@@ -67,7 +75,16 @@ func (q *Quorum) confirm(ctx context.Context, req driver.JoinRequest, claims vot
 			token = max(token, v.value.ticket)
 		}
 	}
-	done := func(vs votes[view]) bool { return vs.count(view{token: token}.sameLease) >= vs.majority() }
+	done := func(vs votes[view]) bool {
+		confirmed := 0
+		for i, v := range vs {
+			// Under another ticket the request did nothing, whatever the entry shows.
+			if v.value.held() && v.value.token == token && v.value.ticket == claims[i].value.ticket {
+				confirmed++
+			}
+		}
+		return confirmed >= vs.majority()
+	}
 	confirms := q.followUp(ctx, claims, done, req.Name, func(v view) []any {
 		if !v.mine {
 			return nil
@@ -84,13 +101,14 @@ func (q *Quorum) confirm(ctx context.Context, req driver.JoinRequest, claims vot
 		if v.mine {
 			return nil
 		}
-		return adoption(req.ID, view{token: token, owner: storedOwner(req.Owner)}, req.TTL)
+		return adoption(req.ID, view{token: token, owner: storedOwner(req.Owner)}, req.TTL, v)
 	})
 	return driver.Answer{Standing: driver.Holding, Token: token}, nil
 }
 
 // findTwins catches a server that is listed twice and escaped the check at the
-// opening. Under one of its names it shows the ticket that it gave under the other.
+// opening. Under one of its names it shows the ticket that it gave under the other,
+// which an independent server cannot give.
 func findTwins(claims, confirms votes[view]) error {
 	for i, v := range confirms {
 		if !v.value.mine || v.value.ticket == claims[i].value.ticket {
@@ -115,55 +133,76 @@ func (q *Quorum) withdraw(ctx context.Context, ref driver.Ref, claims votes[view
 }
 
 // adoption gives a member a copy of a lease, so that it can stand in for another.
-func adoption(id string, lease view, ttl time.Duration) []any {
-	return []any{"adopt", id, lease.token, milliseconds(lease.age), milliseconds(ttl), milliseconds(lease.keep), lease.owner}
+func adoption(id string, lease view, ttl time.Duration, seen view) []any {
+	return []any{"adopt", id, lease.token, milliseconds(lease.age), milliseconds(ttl), milliseconds(lease.keep), lease.owner, seen.token}
 }
+
+// removal deletes the entry with this token, and its keep time.
+func removal(token int64) []any { return []any{"break", token, flag(true), flag(false)} }
 
 // renewHolder also copies the lease to members that lack it, so that it outlasts
 // the restart of one server after another.
+//
+// A lease that is Gone stays on the members that had it, until Leave or its expiry.
+// They are what keeps rivals out while a member that forgot it sits out restart_wait.
 func (q *Quorum) renewHolder(ctx context.Context, req driver.RenewRequest) (driver.Answer, error) {
-	for mayCopy := true; ; mayCopy = false {
-		views := q.askAll(ctx, leaseIsSettled, req.Name, "renew", req.ID, milliseconds(req.TTL), milliseconds(max(req.Keep, 0)))
-		lease := ownLease(views)
+	first, answer, err := q.renewOnce(ctx, req)
+	if err != nil || answer.Standing != driver.Holding {
+		return answer, err
+	}
+	lease := ownLease(first)
+	lacks := func(v view) bool { return !lease.sameLease(v) && (v.held() || !v.blocks()) }
+	repairs := q.followUp(ctx, first, regardless, req.Name, func(v view) []any {
 		switch {
-		case views.count(view.revoked) > 0:
-			return driver.Answer{Standing: driver.Revoked}, nil
-		case !leaseIsSettled(views):
-			return driver.Answer{}, views.failure()
-		case views.count(lease.sameLease) < views.majority():
-			q.discard(ctx, req.Name, views)
-			return driver.Answer{Standing: driver.Gone}, nil
+		case lacks(v):
+			return adoption(req.ID, lease, req.TTL, v)
+		case lease.sameLease(v) && v.keep == 0 && lease.keep > 0:
+			return []any{"renew", req.ID, 0, milliseconds(lease.keep)}
 		}
-		copies := q.followUp(ctx, views, regardless, req.Name, func(v view) []any {
-			if !mayCopy || lease.sameLease(v) || (v.blocks() && !v.held()) {
+		return nil
+	})
+	if repairs == nil {
+		return answer, nil
+	}
+
+	// A member may have lacked it because a release has just begun. Another round
+	// notices that, and the new copies go, unless a keep time may depend on them.
+	second, answer, err := q.renewOnce(ctx, req)
+	if err == nil && answer.Standing == driver.Gone && second.count(view.released) == 0 {
+		q.followUp(ctx, first, regardless, req.Name, func(v view) []any {
+			if !lacks(v) {
 				return nil
 			}
-			return adoption(req.ID, lease, req.TTL)
+			return removal(lease.token)
 		})
-		if copies == nil {
-			return driver.Answer{Standing: driver.Holding, Token: lease.token}, nil
-		}
-		// The member may have lacked it because a release has just begun. Another
-		// round notices that, and discards the copy.
+	}
+	return answer, err
+}
+
+func (q *Quorum) renewOnce(ctx context.Context, req driver.RenewRequest) (votes[view], driver.Answer, error) {
+	views := q.askAll(ctx, leaseIsSettled, req.Name, "renew", req.ID, milliseconds(req.TTL), milliseconds(max(req.Keep, 0)))
+	lease := ownLease(views)
+	switch {
+	case views.count(view.revoked) > 0:
+		return views, driver.Answer{Standing: driver.Revoked}, nil
+	case !leaseIsSettled(views):
+		return views, driver.Answer{}, views.failure()
+	case views.count(lease.sameLease) < views.majority():
+		return views, driver.Answer{Standing: driver.Gone}, nil
+	default:
+		return views, driver.Answer{Standing: driver.Holding, Token: lease.token}, nil
 	}
 }
 
-// discard removes what is left of a lease that a majority no longer has.
-func (q *Quorum) discard(ctx context.Context, name string, views votes[view]) {
-	q.followUp(ctx, views, regardless, name, func(v view) []any {
-		if !v.held() {
-			return nil
-		}
-		return []any{"break", v.token, flag(true), flag(false)}
-	})
-}
-
-// ownLease returns the asker's entry with the greatest token. Any other is left
-// from an attempt that failed.
+// ownLease returns the asker's entry that most members have, with the longest keep
+// time that any of them knows. Another token, even a greater one, is left from an
+// attempt that failed. A tie needs no rule, as neither side is a majority.
 func ownLease(views votes[view]) (lease view) {
+	most := 0
 	for _, v := range views {
-		if v.value.held() && v.value.token > lease.token {
-			lease = v.value
+		n := views.count(v.value.sameLease)
+		if v.value.held() && (n > most || (n == most && v.value.keep > lease.keep)) {
+			lease, most = v.value, n
 		}
 	}
 	return lease
@@ -177,7 +216,7 @@ func leaseIsSettled(views votes[view]) bool {
 
 // Leave implements [driver.Store].
 func (q *Quorum) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
-	waited, err := q.stopWaiting(ctx, req.Ref)
+	waited, err := q.stopWaiting(ctx, req)
 	if err != nil {
 		return driver.Gone, err
 	}

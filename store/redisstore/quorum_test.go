@@ -281,7 +281,7 @@ func TestQuorumTryOutlastsTheClaimsOfADeadRival(t *testing.T) {
 	t.Parallel()
 	tr := openTrio(t)
 	for member := range 2 {
-		tr.on(member, "a", "claim", rand.Text(), 500, "", 0)
+		tr.on(member, "a", "claim", rand.Text(), 500, "", 0, 0, 1)
 	}
 	tr.join(try("a"), driver.Holding)
 }
@@ -292,14 +292,14 @@ func TestQuorumRequestsOfAFailedAttemptDoNoHarmWhenLate(t *testing.T) {
 	req := try("a")
 	var tickets []int64
 	for member := range 3 {
-		tickets = append(tickets, tr.on(member, "a", "claim", req.ID, 60000, "", 0).ticket)
+		tickets = append(tickets, tr.on(member, "a", "claim", req.ID, 60000, "", 0, 0, 1).ticket)
 	}
 	tr.on(0, "a", "confirm", req.ID, tickets[0], tickets[0], 60000)
 	holder := tr.join(req, driver.Holding)
 	tr.spread(holder)
 	for member, ticket := range tickets {
 		tr.on(member, "a", "confirm", req.ID, ticket, ticket, 1)
-		late := tr.on(member, "a", "claim", req.ID, 1, "", 0)
+		late := tr.on(member, "a", "claim", req.ID, 1, "", 0, 0, 1)
 		tr.on(member, "a", "withdraw", req.ID, late.ticket)
 		if v := tr.on(member, "a", "inspect"); v.state != "held" || v.token != holder.Token || v.left < longTTL/2 {
 			t.Fatalf("member %d has %+v", member, v)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
@@ -27,6 +28,7 @@ type quorumWaiter struct {
 	req        driver.JoinRequest
 	line       *quorumLine
 	attempting chan struct{} // has an element while an attempt is under way
+	leaving    atomic.Bool   // no further attempt may begin
 }
 
 // A quorumLine lets one of a name's waiters poll at a time.
@@ -46,7 +48,7 @@ func (ws *quorumWaiters) add(req driver.JoinRequest) *quorumWaiter {
 	}
 	if ws.byID[req.ID] == nil {
 		ws.byName[req.Name].waiters++
-		ws.byID[req.ID] = &quorumWaiter{req, ws.byName[req.Name], make(chan struct{}, 1)}
+		ws.byID[req.ID] = &quorumWaiter{req: req, line: ws.byName[req.Name], attempting: make(chan struct{}, 1)}
 	}
 	return ws.byID[req.ID]
 }
@@ -57,17 +59,15 @@ func (ws *quorumWaiters) find(id string) *quorumWaiter {
 	return ws.byID[id]
 }
 
-func (ws *quorumWaiters) remove(id string) *quorumWaiter {
+func (ws *quorumWaiters) remove(id string) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	w := ws.byID[id]
-	if w != nil {
+	if w := ws.byID[id]; w != nil {
 		delete(ws.byID, id)
 		if w.line.waiters--; w.line.waiters == 0 {
 			delete(ws.byName, w.req.Name)
 		}
 	}
-	return w
 }
 
 // Join implements [driver.Store].
@@ -123,6 +123,9 @@ func (q *Quorum) attemptFor(ctx context.Context, w *quorumWaiter) (driver.Answer
 	}
 	answer, err := interruptibly(ctx, q.members[0].store, func() (driver.Answer, error) {
 		defer func() { <-w.attempting }()
+		if w.leaving.Load() {
+			return driver.Answer{Standing: driver.Gone}, nil
+		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(w.req.TTL, claimTTL))
 		defer cancel()
 		return q.attempt(ctx, w.req)
@@ -137,12 +140,25 @@ func (q *Quorum) attemptFor(ctx context.Context, w *quorumWaiter) (driver.Answer
 }
 
 // stopWaiting returns once no attempt is under way that a Leave could overtake.
-func (q *Quorum) stopWaiting(ctx context.Context, ref driver.Ref) (waited bool, _ error) {
-	w := q.waiters.remove(ref.ID)
+// The waiter stays listed until then, so that a repeated Leave waits as well.
+func (q *Quorum) stopWaiting(ctx context.Context, req driver.LeaveRequest) (waited bool, _ error) {
+	w := q.waiters.find(req.ID)
 	if w == nil {
 		return false, nil
 	}
-	return true, q.occupy(ctx, w.attempting)
+	w.leaving.Store(true)
+	if err := q.occupy(ctx, w.attempting); err != nil {
+		// The attempt may yet win the name, and the caller may not ask again.
+		q.members[0].store.spawn(func() {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), claimTTL+driver.PageTimeout)
+			defer cancel()
+			_, _ = q.Leave(ctx, req) // what it misses expires
+		})
+		return true, err
+	}
+	q.waiters.remove(req.ID)
+	<-w.attempting
+	return true, nil
 }
 
 func (q *Quorum) occupy(ctx context.Context, place chan<- struct{}) error {

@@ -7,14 +7,11 @@ package testserver
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -81,33 +78,6 @@ func Dir(o Owner) string {
 	o.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }
-
-// Port reserves a loopback port. It lies below the range that the kernel gives
-// to outgoing connections, so it stays free while its server restarts, and the
-// UDP port of the same number is held to keep other test processes off it.
-func Port(o Owner) int {
-	o.Helper()
-	for range 1000 {
-		port := 10000 + rand.IntN(20000)
-		claim, err := net.ListenPacket("udp", Addr(port))
-		if err != nil {
-			continue
-		}
-		listener, err := net.Listen("tcp", Addr(port))
-		if err != nil {
-			_ = claim.Close()
-			continue
-		}
-		_ = listener.Close()
-		o.Cleanup(func() { _ = claim.Close() })
-		return port
-	}
-	o.Fatalf("no free loopback port")
-	return 0
-}
-
-// Addr returns the loopback address of a port.
-func Addr(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
 // Program finds a program on the PATH, in /usr/sbin or by one of the patterns.
 func Program(o Owner, name string, patterns ...string) string {

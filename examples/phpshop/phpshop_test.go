@@ -76,7 +76,8 @@ func send(s *shop, front, request, code string) net.Conn {
 	if !strings.Contains(headers, "Content-Type") {
 		headers = strings.TrimSpace(headers + "\nContent-Type: application/x-www-form-urlencoded")
 	}
-	head = fmt.Sprintf("%s HTTP/1.1\nHost: shop\nContent-Length: %d\n%s\n\n", line, len(body), headers)
+	// On a connection that stays open, statusOf would wait for the body of an answer to HEAD.
+	head = fmt.Sprintf("%s HTTP/1.1\nHost: shop\nConnection: close\nContent-Length: %d\n%s\n\n", line, len(body), headers)
 	conn, err := net.Dial("tcp", strings.TrimPrefix(front, "http://"))
 	s.check(err)
 	s.Cleanup(func() { _ = conn.Close() })

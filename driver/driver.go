@@ -27,7 +27,8 @@
 // on this, so such an answer always follows a write.
 //
 // An error means that the outcome is unknown, and the call may be repeated. An
-// error that a repeat cannot cure is marked with [Refuse]. A store does not
+// error that a repeat cannot cure is marked with [Refuse] or [RefuseForNow]. When
+// a call runs out of time, its error says why if the store knows. A store does not
 // itself resend a Leave that may have run, since the repeat would answer [Gone]
 // and be taken for a loss. No error contains a password.
 package driver

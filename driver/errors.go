@@ -19,14 +19,28 @@ type invalidError struct{ error }
 
 func (e invalidError) Unwrap() []error { return []error{ErrInvalid, e.error} }
 
-// Refuse marks an error that a prompt retry cannot cure, such as a wrong
+// Refuse marks an error that no retry cures until a person acts, such as a wrong
 // password, missing rights or damaged data. The text names the cause and the
 // remedy.
-func Refuse(err error) error { return refusal{err} }
+func Refuse(err error) error { return refusal{error: err} }
 
-// IsRefusal reports whether err was marked by [Refuse].
+// RefuseForNow marks a refusal that can pass by itself, such as that of a server
+// which is full, or read-only in a failover. It is not retried promptly, but a
+// caller who rides out outages rides it out too.
+func RefuseForNow(err error) error { return refusal{error: err, temporary: true} }
+
+// IsRefusal reports whether err was marked by [Refuse] or [RefuseForNow].
 func IsRefusal(err error) bool { return errors.As(err, new(refusal)) }
 
-type refusal struct{ error }
+// IsPermanent reports whether err was marked by [Refuse], or matches [ErrInvalid].
+func IsPermanent(err error) bool {
+	r, refused := errors.AsType[refusal](err)
+	return (refused && !r.temporary) || errors.Is(err, ErrInvalid)
+}
+
+type refusal struct {
+	error
+	temporary bool
+}
 
 func (e refusal) Unwrap() error { return e.error }

@@ -65,6 +65,10 @@ type RenewRequest struct {
 	Keep time.Duration
 	// Once writes a "started" record for this entry, or extends the one that it
 	// wrote before, to last for TTL + Remember from now.
+	//
+	// A record that replaces an unknown one carries that earlier record inside it,
+	// and lasts at least as long. What the earlier one carried is dropped, so a
+	// chain of reruns does not grow.
 	Once     Once
 	Remember time.Duration
 	// Waiter hints that the entry was last known to wait. A busy store may serve
@@ -76,11 +80,13 @@ type RenewRequest struct {
 type Outcome uint8
 
 // The outcomes. Failed and Unknown touch only a record that the entry started.
+// A rerun that definitely did nothing says nothing about the earlier run, so
+// Failed puts back that run's record, with its own owner, token, age and expiry.
 const (
 	NoOutcome Outcome = iota // the record stays as it is
 	Done                     // the record is done, with Result, for Remember
-	Failed                   // the record is removed
-	Unknown                  // the record stays "started" for Remember from now
+	Failed                   // the record gives way to the earlier one, or to none
+	Unknown                  // the record stays "started" for Remember, or as long as the earlier one
 )
 
 // MaxResult is the greatest length of [LeaveRequest.Result].

@@ -62,7 +62,7 @@ func Run(t *testing.T, h Harness) {
 	slots := make(chan struct{}, 8)
 	var running sync.WaitGroup
 	for _, topic := range [][]testCase{
-		expiryCases, faultCases, keepCases, onceCases, operatorCases,
+		expiryCases, faultCases, keepCases, onceCases, rerunCases, operatorCases,
 		exclusionCases, waitingCases, kindCases, handleCases, contractCases,
 	} {
 		for _, c := range topic {

@@ -49,8 +49,10 @@ func Decode(data []byte) (*State, error) {
 			return nil, fmt.Errorf("entry %d holds behind a waiter", i+1)
 		}
 	}
-	if r := doc.Record; r != nil && (r.ID == "" || r.Expires <= 0) {
-		return nil, errors.New("the run-once record has no id or no expiry")
+	for r := doc.Record; r != nil; r = r.Earlier {
+		if r.ID == "" || r.Expires <= 0 {
+			return nil, errors.New("the run-once record has no id or no expiry")
+		}
 	}
 	return doc.State, nil
 }

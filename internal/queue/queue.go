@@ -64,11 +64,7 @@ func (s *State) Changed() bool { return s.changed }
 
 // Clone returns what encoding and decoding would, at a fraction of the cost.
 func (s *State) Clone() *State {
-	clone := &State{LastToken: s.LastToken, Entries: slices.Clone(s.Entries)}
-	if s.Record != nil {
-		clone.Record = new(*s.Record) // its result is never changed in place
-	}
-	return clone
+	return &State{LastToken: s.LastToken, Entries: slices.Clone(s.Entries), Record: s.Record.clone()}
 }
 
 // Idle reports whether nothing but LastToken is left to store.

@@ -15,6 +15,17 @@ type Record struct {
 	Expires Time   `json:"expires"`
 	Done    bool   `json:"done,omitempty"`
 	Result  []byte `json:"result,omitempty"`
+	// Earlier is the unknown record that a rerun replaced. It has no Earlier itself,
+	// and is never changed in place.
+	Earlier *Record `json:"earlier,omitempty"`
+}
+
+// clone accepts nil. It shares the result and the earlier record, which do not change.
+func (r *Record) clone() *Record {
+	if r == nil {
+		return nil
+	}
+	return new(*r)
 }
 
 // Forget applies [driver.Store.Forget].
@@ -41,9 +52,20 @@ func (s *State) refuseOnce(once driver.Once, now Time) (answer driver.Answer, re
 
 func (s *State) startRecord(e *Entry, now, expires Time) {
 	if s.Record == nil || s.Record.ID != e.ID {
-		s.Record = &Record{ID: e.ID, Owner: e.Owner, Token: e.Token, Written: now}
+		earlier := s.Record
+		if earlier != nil {
+			earlier.Earlier = nil
+		}
+		s.Record = &Record{ID: e.ID, Owner: e.Owner, Token: e.Token, Written: now, Earlier: earlier}
 	}
-	s.Record.Expires = max(s.Record.Expires, expires)
+	s.Record.expireAt(max(s.Record.Expires, expires))
+}
+
+// expireAt never lets a record end before the one that it replaced.
+func (r *Record) expireAt(t Time) {
+	if r.Expires = t; r.Earlier != nil {
+		r.Expires = max(t, r.Earlier.Expires)
+	}
 }
 
 func (s *State) finishRecord(e *Entry, req driver.LeaveRequest, now Time) {
@@ -55,8 +77,8 @@ func (s *State) finishRecord(e *Entry, req driver.LeaveRequest, now Time) {
 			Expires: now.Add(req.Remember), Done: true, Result: bytes.Clone(req.Result),
 		}
 	case req.Outcome == driver.Failed && startedByEntry:
-		s.Record = nil
+		s.Record = s.Record.Earlier.clone() // Leave drops it if it has expired
 	case req.Outcome == driver.Unknown && startedByEntry:
-		s.Record.Expires = now.Add(req.Remember)
+		s.Record.expireAt(now.Add(req.Remember))
 	}
 }

@@ -35,7 +35,7 @@ func (s *State) describeRecord(now Time) *driver.Record {
 	state := driver.RecordUnknown
 	if r.Done {
 		state = driver.RecordDone
-	} else if e := s.find(r.ID); e != nil && !e.Released && e.End() > now {
+	} else if e := s.find(r.ID); e != nil && e.Token != 0 && !e.Released && e.End() > now {
 		state = driver.RecordRunning
 	}
 	return &driver.Record{

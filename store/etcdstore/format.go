@@ -42,6 +42,9 @@ type recordValue struct {
 	Expires promise `json:"expires"`
 	Done    bool    `json:"done,omitempty"`
 	Result  []byte  `json:"result,omitempty"`
+	// Earlier is the unknown record that a rerun replaced, and has no Earlier itself.
+	// Its etcd lease runs on meanwhile.
+	Earlier *recordValue `json:"earlier,omitempty"`
 }
 
 // A promise is the stored form of a deadline.
@@ -76,6 +79,9 @@ func decodeEntry(kv *mvccpb.KeyValue) (value entryValue, err error) {
 
 func decodeRecord(kv *mvccpb.KeyValue) (value recordValue, err error) {
 	err = json.Unmarshal(kv.Value, &value)
+	if err == nil && value.Earlier != nil && value.Earlier.Expires.Lease == clientv3.NoLease {
+		err = errors.New("its earlier record has no expiry")
+	}
 	return value, checkValue(kv, value.Format, value.Expires, err)
 }
 

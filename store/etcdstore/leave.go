@@ -33,7 +33,7 @@ func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 
 func (s *Store) leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
 	tag, hasOutcome := entryTag(req.ID), req.Outcome != driver.NoOutcome
-	for {
+	for earlierExpired := false; ; {
 		l, err := s.read(ctx, req.Name, hasOutcome)
 		if err != nil {
 			return driver.Gone, err
@@ -49,6 +49,9 @@ func (s *Store) leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 			return driver.Gone, nil
 		}
 
+		if earlierExpired && l.record != nil {
+			l.record.Earlier = nil
+		}
 		e := &l.entries[i]
 		c := change{when: []clientv3.Cmp{e.unchanged()}}
 		if hasOutcome && standing == driver.Holding {
@@ -62,7 +65,10 @@ func (s *Store) leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 		if req.DropKeep {
 			until = clientv3.NoLease
 		}
-		if applied, err := s.retire(ctx, c, e.key, value, until); err != nil || applied {
+		switch applied, err := s.retire(ctx, c, e.key, value, until); {
+		case isLeaseGone(err):
+			earlierExpired = req.Outcome == driver.Failed // whose write names no other lease
+		case err != nil || applied:
 			return standing, err
 		}
 	}
@@ -82,8 +88,5 @@ func (s *Store) retire(ctx context.Context, c change, key string, value entryVal
 	// If the missing lease was one that c itself names, this fails in the same way.
 	c.then = append(c.then, clientv3.OpDelete(key))
 	outcome, err := s.commit(ctx, c)
-	if isLeaseGone(err) {
-		return false, nil
-	}
 	return outcome.applied, err
 }

@@ -20,13 +20,19 @@ func (s *Store) putRecord(name string, value recordValue, expiry deadline) clien
 	return clientv3.OpPut(s.recordKey(name), encode(value), clientv3.WithLease(expiry.lease))
 }
 
-// startRecord writes a holder's "started" record, or extends it, to last for d.
+// startRecord writes a holder's "started" record, or extends it, to last for d
+// and for as long as the record that is there.
 func (s *Store) startRecord(ctx context.Context, l *line, e *entry, d time.Duration) (clientv3.Op, error) {
 	value := newRecord(e)
-	expiry, err := s.newDeadline(ctx, d, max(shareFor, d/startedShare))
-	if err == nil && l.recordIsBy(e.Tag) {
+	if l.recordIsBy(e.Tag) {
 		value = l.record.recordValue
-		expiry, err = s.extend(ctx, value.Expires, l.record.lease, expiry, d)
+	} else if l.record != nil {
+		value.Earlier = new(l.record.recordValue)
+		value.Earlier.Earlier = nil
+	}
+	expiry, err := s.newDeadline(ctx, d, max(shareFor, d/startedShare))
+	if err == nil && l.record != nil {
+		expiry, err = s.extend(ctx, l.record.Expires, l.record.lease, expiry, d)
 	}
 	return s.putRecord(l.name, value, expiry), err
 }
@@ -39,6 +45,9 @@ func (s *Store) finishRecord(ctx context.Context, req driver.LeaveRequest, l *li
 		value = newRecord(e)
 		value.Done, value.Result = true, req.Result
 	case req.Outcome == driver.Failed && l.recordIsBy(e.Tag):
+		if earlier := l.record.Earlier; earlier != nil {
+			return []clientv3.Op{clientv3.OpPut(l.record.key, encode(*earlier), clientv3.WithLease(earlier.Expires.Lease))}, nil
+		}
 		return []clientv3.Op{clientv3.OpDelete(l.record.key)}, nil
 	case req.Outcome == driver.Unknown && l.recordIsBy(e.Tag):
 		value = l.record.recordValue
@@ -46,6 +55,9 @@ func (s *Store) finishRecord(ctx context.Context, req driver.LeaveRequest, l *li
 		return nil, nil
 	}
 	expiry, err := s.newDeadline(ctx, req.Remember, shareFor)
+	if err == nil && value.Earlier != nil {
+		expiry, err = s.extend(ctx, value.Earlier.Expires, l.record.lease, expiry, req.Remember)
+	}
 	return []clientv3.Op{s.putRecord(l.name, value, expiry)}, err
 }
 

@@ -31,6 +31,7 @@ type twin struct {
 	raw    *redis.Client
 	name   string
 	plain  bool // most requests are those that line.lua serves
+	reruns bool // most requests start or end run-once work
 	model  queue.State
 	now    queue.Time
 	ids    []string
@@ -41,10 +42,10 @@ func TestScriptAgreesWithTheQueueRule(t *testing.T) {
 	server := testserver.StartRedis(t)
 	s, raw := openStore(t, server.URL()), rawClient(t, server.Addr)
 	s.script = newScript(strings.Replace(assembleScript(), "call('TIME')", "{call('GET', 'clock'), '0'}", 1))
-	for seed := range uint64(60) {
+	for seed := range uint64(72) {
 		run(t, raw, "flushall")
 		w := &twin{T: t, random: rand.New(rand.NewPCG(seed, 0)), store: s, raw: raw, name: fmt.Sprint("seed", seed), now: 1_800_000_000e6}
-		w.plain = seed%3 == 2
+		w.plain, w.reruns = seed%4 == 2, seed%4 == 3
 		w.advance(0)
 		for range 200 {
 			w.step()
@@ -73,6 +74,10 @@ func (w *twin) step() {
 	once := pick(w, driver.NotOnce, driver.NotOnce, driver.RefuseUnknown, driver.RerunUnknown)
 	if w.plain && w.random.IntN(8) > 0 {
 		w.plainStep()
+		return
+	}
+	if w.reruns && w.random.IntN(4) > 0 {
+		w.rerunStep()
 		return
 	}
 	switch n := w.random.IntN(100); {
@@ -128,6 +133,25 @@ func (w *twin) plainStep() {
 	}
 	w.ids = append(w.ids, req.ID)
 	w.sameAnswer(req, must(s.Join(ctx, req))(t), w.model.Join(req, w.now))
+}
+
+func (w *twin) rerunStep() {
+	ctx, s, t := patient(w.T), w.store, w.T
+	switch {
+	case len(w.model.Entries) == 0:
+		req := driver.JoinRequest{
+			Ref: driver.Ref{Name: w.name, ID: fmt.Sprintf("%026d", len(w.ids))}, TTL: w.days(),
+			Mode: driver.Exclusive, Owner: driver.Owner{PID: len(w.ids), Text: pick(w, "", " 1 é\n")},
+		}
+		w.ids = append(w.ids, req.ID)
+		w.sameAnswer(req, must(s.Join(ctx, req))(t), w.model.Join(req, w.now))
+	case w.random.IntN(3) > 0:
+		req := driver.RenewRequest{Ref: w.ref(), TTL: day, Once: driver.RerunUnknown, Remember: w.days()}
+		w.sameAnswer(req, must(s.Renew(ctx, req))(t), w.model.Renew(req, w.now))
+	default:
+		req := driver.LeaveRequest{Ref: w.ref(), DropKeep: true, Outcome: pick(w, driver.Failed, driver.Unknown), Remember: w.days()}
+		w.same(req, must(s.Leave(ctx, req))(t), w.model.Leave(req, w.now))
+	}
 }
 
 // advance moves the clock, and takes the same time off the keys' TTLs.

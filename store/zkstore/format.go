@@ -46,6 +46,8 @@ func keyOf(id string) string {
 	return hex.EncodeToString(sum[:12])
 }
 
+func isKey(text string) bool { return text != "" && strings.Trim(text, "0123456789abcdef") == "" }
+
 func newChild(prefix, key string) string { return prefix + "-" + key + "-" + rand.Text()[:8] }
 
 // A kind is the part of an entry that the lock rule looks at.
@@ -144,10 +146,23 @@ type body struct {
 	Token  int64  `json:"token,string,omitempty"`
 	Done   bool   `json:"done,omitempty"`
 	Result []byte `json:"result,omitempty"`
+	// Started is set if the work began before the node was made, as for a record
+	// that was put back.
+	Started int64          `json:"started,omitempty"`
+	Earlier *earlierRecord `json:"earlier,omitempty"`
 
 	// Of the layout's own nodes.
 	Flat   bool   `json:"flat,omitempty"`
 	Resume string `json:"resume,omitempty"`
+}
+
+// An earlierRecord is the unknown record that a rerun replaced.
+type earlierRecord struct {
+	Key string `json:"key"`
+	queue.Owner
+	Token   int64 `json:"token,string"`
+	Started int64 `json:"started"`
+	Expires int64 `json:"expires"`
 }
 
 func (b body) encode() []byte {
@@ -189,7 +204,7 @@ func decodeContents(path string, data []byte, stat *zk.Stat) (*contents, error) 
 	b.Expires.fix(stat.Mtime)
 	b.Keep.fix(stat.Mtime)
 	c := &contents{b, *stat}
-	if c.end() <= 0 {
+	if e := b.Earlier; c.end() <= 0 || (e != nil && (!isKey(e.Key) || e.Expires <= 0)) {
 		return nil, damaged(path)
 	}
 	return c, nil

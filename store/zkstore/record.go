@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -31,9 +32,11 @@ func (l *line) record(ctx context.Context) (*node, *driver.Record, error) {
 	return nil, nil, nil
 }
 
+func (n *node) started() int64 { return cmp.Or(n.Started, n.stat.Ctime) }
+
 // describeRecord takes the entry that wrote the record, or nil if that is not live.
 func (n *node) describeRecord(now int64, writer *node) *driver.Record {
-	state, written := driver.RecordUnknown, n.stat.Ctime
+	state, written := driver.RecordUnknown, n.started()
 	if n.Done {
 		state, written = driver.RecordDone, n.stat.Mtime
 	} else if writer != nil && !writer.Released {
@@ -70,6 +73,9 @@ func (l *line) startRecord(own *node, lasts time.Duration) []any {
 	var started body
 	if n := l.startedBy(own); n != nil {
 		started = n.body
+	} else if len(l.records) > 0 {
+		n = l.records[0]
+		started.Earlier = &earlierRecord{Key: n.key, Owner: n.Owner, Token: n.Token, Started: n.started(), Expires: n.end()}
 	}
 	started.Expires.extend(lasts)
 	return l.writeRecord(own, started)
@@ -81,7 +87,12 @@ func (l *line) finishRecord(own *node, req driver.LeaveRequest) (ops []any, fewe
 	case req.Outcome == driver.Done:
 		return l.writeRecord(own, body{Expires: after(req.Remember), Done: true, Result: req.Result}), -1
 	case req.Outcome == driver.Unknown && started != nil:
-		return l.writeRecord(own, body{Expires: after(req.Remember)}), 0
+		return l.writeRecord(own, body{Expires: after(req.Remember), Earlier: started.Earlier}), 0
+	case req.Outcome == driver.Failed && started != nil && started.Earlier != nil:
+		// If it has expired meanwhile, it is ignored and swept like any other.
+		e := started.Earlier
+		restored := body{Owner: e.Owner, Token: e.Token, Started: e.Started, Expires: deadline{At: e.Expires}}
+		return []any{started.remove(), l.createRecord(e.Key, restored)}, 0
 	case req.Outcome == driver.Failed && started != nil:
 		return []any{started.remove()}, 1
 	default:
@@ -91,13 +102,20 @@ func (l *line) finishRecord(own *node, req driver.LeaveRequest) (ops []any, fewe
 
 func (l *line) writeRecord(own *node, b body) (ops []any) {
 	b.Owner, b.Token = own.Owner, own.stat.Czxid
+	if b.Earlier != nil {
+		b.Expires.At = max(b.Expires.At, b.Earlier.Expires)
+	}
 	if started := l.startedBy(own); started != nil {
 		return []any{started.rewrite(b)}
 	}
 	for _, earlier := range l.records {
 		ops = append(ops, removeAnyVersion(earlier.path))
 	}
-	return append(ops, l.create(l.path+"/"+newChild(recordPrefix, own.key), b.encode()))
+	return append(ops, l.createRecord(own.key, b))
+}
+
+func (l *line) createRecord(key string, b body) any {
+	return l.create(l.path+"/"+newChild(recordPrefix, key), b.encode())
 }
 
 // Forget implements [driver.Store].

@@ -64,7 +64,7 @@ func (l *Lease) handOver(ctx context.Context) (*Lease, error) {
 }
 
 // maxFalseStarts bounds how often a call begins again because a grant was lost
-// before the caller could have it.
+// before the caller could have it, unless it has an explicit wait to spend.
 const maxFalseStarts = 3
 
 // acquire returns an attended lease, still counted in c.pending.
@@ -79,6 +79,10 @@ func (c *Client) acquire(ctx context.Context, name string, opts []Option) (*Leas
 				continue
 			}
 			err = fmt.Errorf("%w: it is too slow for a TTL of %v, or loses what it stores: %s", ErrUnavailable, l.opts.ttl, err.Error())
+			c.storeFailed(ctx, "join", err)
+			if left := time.Until(l.opts.waitEnds(start)); left > 0 && sleep(ctx, min(left, longestPause)) {
+				continue
+			}
 		}
 		c.acquired(ctx, AcquireEvent{Name: name, Mode: Mode(l.opts.mode()), Start: start, Err: err})
 		if err != nil {
@@ -134,7 +138,7 @@ func (l *Lease) takeNames(ctx context.Context, names []string, start time.Time) 
 	o := &l.opts
 	waited := false
 	for _, name := range names {
-		w := waiter{lease: l, name: name, giveUp: start.Add(o.maxWait)}
+		w := waiter{lease: l, name: name, waitEnds: o.waitEnds(start)}
 		e, err := w.take(ctx)
 		if err != nil {
 			return err
@@ -146,11 +150,24 @@ func (l *Lease) takeNames(ctx context.Context, names []string, start time.Time) 
 	// The keep time and the "started" record are written only now, by a holder
 	// that is known to be alive.
 	if o.once || o.keep > 0 || (o.manual && waited) {
-		return l.client.request(ctx, "renew", briefly, func(ctx context.Context) error {
-			return l.renewAll(ctx, o.keep, true)
+		return l.persist(ctx, o.waitEnds(start), func() error {
+			return l.client.attempt(ctx, "renew", l.client.timeout, func(ctx context.Context) error {
+				return l.renewAll(ctx, o.keep, true)
+			})
 		})
 	}
 	return nil
+}
+
+// persist repeats a step of taking the lease, unless the lease ends meanwhile.
+func (l *Lease) persist(ctx context.Context, waitEnds time.Time, step func() error) error {
+	return repeat(ctx, briefly, waitEnds, func() error {
+		err := step()
+		if err != nil && l.Err() != nil {
+			return driver.Refuse(err)
+		}
+		return err
+	})
 }
 
 func (l *Lease) add(e entry) {
@@ -168,6 +185,9 @@ func (l *Lease) grant() error {
 	defer l.mu.Unlock()
 	if l.ended {
 		return l.loss
+	}
+	if l.client.draining.Load() {
+		return ErrClosed
 	}
 	l.granted = time.Now()
 	if l.opts.manual || l.opts.hasMaxHold {

@@ -1,8 +1,8 @@
 package holdfast
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -35,10 +35,15 @@ type Client struct {
 
 	renewing atomic.Int32 // automatic renewals under way
 
-	mu     sync.Mutex
-	closed bool
-	leases roster
-	tick   *time.Timer // nil while there are no leases
+	ends     recentEnds
+	probe    probe
+	draining atomic.Bool // Shutdown has begun; set under mu
+
+	mu      sync.Mutex
+	closed  bool
+	drained chan struct{} // made by Shutdown, and closed when no lease is left
+	leases  roster
+	tick    *time.Timer // nil while there are no leases
 }
 
 // A ClientOption configures a [Client].
@@ -88,17 +93,27 @@ func Open(ctx context.Context, url string, opts ...ClientOption) (*Client, error
 	}
 }
 
+// storePackages says which package under store/ registers a scheme, or the part of
+// one before its plus sign.
+var storePackages = map[string]string{
+	"file": "filestore", "mem": "memstore", "redis": "redisstore", "rediss": "redisstore", "unix": "redisstore",
+	"mysql": "mysqlstore", "postgres": "pgstore", "postgresql": "pgstore", "zk": "zkstore", "etcd": "etcdstore",
+}
+
+const storeImportPath = "github.com/holdfast-lock/holdfast/store/"
+
 func unknownScheme(url string) error {
-	problem := "does not start with a scheme, such as redis:// or file://"
-	// Without the slashes, what precedes the colon may be a user name or a password.
-	if scheme := storeurl.Scheme(url); scheme != "" && strings.Contains(url, "://") {
-		problem = fmt.Sprintf("has the unknown scheme %.32q", scheme)
+	known := cmp.Or(strings.Join(driver.Schemes(), ", "), "none, because it imports no package under "+storeImportPath)
+	scheme := storeurl.Scheme(url)
+	family, _, _ := strings.Cut(scheme, "+")
+	switch pkg := storePackages[family]; {
+	case pkg != "" && driver.Lookup(family) == nil:
+		return driver.Invalidf("this program lacks the store for %s URLs: add import _ %q", family, storeImportPath+pkg)
+	case scheme != "" && strings.Contains(url, "://"): // else what precedes the colon may be a user name or a password
+		return driver.Invalidf("the store URL has the unknown scheme %.32q; this program knows %s", scheme, known)
+	default:
+		return driver.Invalidf("the store URL does not start with a scheme, such as redis:// or file://; this program knows %s", known)
 	}
-	known := strings.Join(driver.Schemes(), ", ")
-	if known == "" {
-		known = "none, because it imports no package under holdfast/store"
-	}
-	return driver.Invalidf("the store URL %s; this program knows %s", problem, known)
 }
 
 // New returns a client of a store that was made by the store's own package, for
@@ -117,72 +132,4 @@ func newClient(opts []ClientOption) *Client {
 		opt(c)
 	}
 	return c
-}
-
-// Close ends every wait with [ErrClosed], ends the context of every lease,
-// releases the leases and closes the store. A lease inside [Client.Do] or
-// [Client.Once] is released only when its function returns. Close waits for
-// that, and for the store, for twice the client's timeout; what is left then
-// expires by its TTL. A second Close does nothing.
-func (c *Client) Close() error {
-	c.mu.Lock()
-	if c.closed {
-		c.mu.Unlock()
-		return nil
-	}
-	c.closed = true
-	leases := c.leases.all()
-	if c.tick != nil {
-		c.tick.Stop()
-	}
-	c.mu.Unlock()
-
-	unattended := make(chan *Lease, len(leases))
-	for _, l := range leases {
-		if l.endByClose() {
-			unattended <- l
-		}
-	}
-	close(unattended)
-
-	ctx, cancel := context.WithTimeout(context.Background(), 2*c.timeout)
-	defer cancel()
-	const releasesAtOnce = 256
-	for range min(len(unattended), releasesAtOnce) {
-		c.pending.Go(func() {
-			for l := range unattended {
-				_ = l.leave(ctx, l.unfinished(), nil) // already reported through its context
-			}
-		})
-	}
-	go func() {
-		c.pending.Wait()
-		cancel()
-	}()
-	<-ctx.Done()
-	return c.store.Close()
-}
-
-// enter registers a call that Close should wait for, and its lease if it has
-// one. The caller ends with c.pending.Done.
-func (c *Client) enter(l *Lease) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return ErrClosed
-	}
-	c.pending.Add(1)
-	if l != nil {
-		c.leases.add(l)
-		if c.tick == nil {
-			c.scheduleTick()
-		}
-	}
-	return nil
-}
-
-func (c *Client) unregister(l *Lease) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.leases.remove(l)
 }

@@ -2,9 +2,8 @@ package holdfast
 
 import (
 	"context"
+	"iter"
 	"slices"
-
-	"github.com/holdfast-lock/holdfast/driver"
 )
 
 // A leaseContext ends with its lease and knows which lease that is.
@@ -60,18 +59,13 @@ func (l *Lease) Bind(ctx context.Context) (bound context.Context, cancel context
 	}
 }
 
-// checkReentry refuses a request that would wait for ever on its own caller.
-func (c *Client) checkReentry(ctx context.Context, names []string, mode driver.Mode) error {
-	for held := innermostLease(ctx); held != nil; held = innermostLease(held.Context) {
-		l := held.lease
-		if l.client != c || (mode != driver.Exclusive && mode == l.opts.mode()) || l.Err() != nil {
-			continue
-		}
-		for _, e := range l.snapshot() {
-			if slices.Contains(names, e.Name) {
-				return driver.Invalidf("%q is already held by this context, and locks are not re-entrant", e.Name)
+// enclosing yields the live leases under which ctx runs, innermost first.
+func enclosing(ctx context.Context) iter.Seq[*Lease] {
+	return func(yield func(*Lease) bool) {
+		for held := innermostLease(ctx); held != nil; held = innermostLease(held.Context) {
+			if held.lease.Err() == nil && !yield(held.lease) {
+				return
 			}
 		}
 	}
-	return nil
 }

@@ -36,7 +36,11 @@ func (c *Client) Election(name string) *Election { return &Election{c, name} }
 //
 // It stands again after a lost term and rides out outages of the store. When lead
 // returns with its term intact, Campaign resigns and returns the same error. It
-// also returns when ctx ends or the client is closed.
+// returns [ErrUnavailable] for a refusal that needs a person, such as missing
+// rights, and [ErrClosed] when the client is closed.
+//
+// When ctx ends it returns the context's error, whether it led or waited. Only if
+// lead then fails for a reason of its own is that joined to it.
 func (e *Election) Campaign(ctx context.Context, identity string, lead func(context.Context, *Lease) error, opts ...Option) error {
 	opts = append(opts[:len(opts):len(opts)], WithOwner(identity))
 	var asked options
@@ -45,16 +49,22 @@ func (e *Election) Campaign(ctx context.Context, identity string, lead func(cont
 	}
 	for {
 		var term *Lease
+		var led error
 		err := e.client.Do(ctx, e.name, func(ctx context.Context, lease *Lease) error {
 			term = lease
-			return lead(ctx, lease)
+			led = lead(ctx, lease)
+			return led
 		}, opts...)
 
-		again := errors.Is(err, ErrUnavailable)
+		again := isOutage(err)
 		if term != nil {
 			again = term.wasLost()
 		}
-		switch {
+		switch ended := ctx.Err(); {
+		case ended != nil && (led == nil || errors.Is(led, ended) || errors.Is(led, context.Cause(ctx))):
+			return ended
+		case ended != nil:
+			return errors.Join(ended, led)
 		case !again || errors.Is(err, ErrClosed):
 			return err
 		case !sleep(ctx, followPeriod):
@@ -76,13 +86,14 @@ func (e *Election) Leader(ctx context.Context) (Leader, error) {
 
 // Follow yields who leads now, and then each change, until ctx ends. It reads the
 // store four times a second, so it can miss a shorter term. It yields an error once
-// for each outage and goes on; any other error is the last thing that it yields.
+// for each outage and goes on. Any other error, such as a refusal that needs a
+// person, is the last thing that it yields.
 func (e *Election) Follow(ctx context.Context) iter.Seq2[Leader, error] {
 	return func(yield func(Leader, error) bool) {
 		var last Leader
 		for first, wasDown := true, false; first || sleep(ctx, followPeriod); first = false {
 			leader, err := e.Leader(ctx)
-			down := errors.Is(err, ErrUnavailable)
+			down := isOutage(err)
 			switch {
 			case ctx.Err() != nil:
 				return
@@ -96,6 +107,8 @@ func (e *Election) Follow(ctx context.Context) iter.Seq2[Leader, error] {
 		}
 	}
 }
+
+func isOutage(err error) bool { return errors.Is(err, ErrUnavailable) && !driver.IsPermanent(err) }
 
 func (l *Lease) wasLost() bool {
 	l.mu.Lock()

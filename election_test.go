@@ -2,6 +2,7 @@ package holdfast_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -64,4 +65,58 @@ func TestFollowerHearsOfAnOutageOnceAndGoesOn(t *testing.T) {
 			r.Fatalf("saw %q, want %q", seen, want)
 		}
 	})
+}
+
+func TestCampaignAndFollowEndOnlyAtARefusalThatNeedsAPerson(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.store.set(refusingForNow)
+		time.AfterFunc(time.Minute, func() { r.store.set(refusing) })
+		ctx, stop := context.WithTimeout(r.ctx, time.Hour)
+		defer stop()
+		began, election := time.Now(), r.client.Election("e")
+		r.want(election.Campaign(ctx, "me", leadUntilTheEnd), errDown)
+		for _, err := range election.Follow(ctx) {
+			r.want(err, errDown)
+		}
+		if took := time.Since(began); took < time.Minute || took > 61*time.Second {
+			r.Fatalf("they took %v", took)
+		}
+	})
+}
+
+func TestCampaignReturnsItsContextsErrorWhetherItLedOrWaited(t *testing.T) {
+	errCause, errOwn := errors.New("deploy"), errors.New("flush failed")
+	after := func(result func(context.Context) error) func(context.Context, *holdfast.Lease) error {
+		return func(ctx context.Context, _ *holdfast.Lease) error {
+			<-ctx.Done()
+			return result(ctx)
+		}
+	}
+	for name, c := range map[string]struct {
+		setUp func(*rig)
+		lead  func(context.Context, *holdfast.Lease) error
+		also  error
+	}{
+		"waited":             {setUp: func(r *rig) { r.take(r.rival, "e") }},
+		"waited for a store": {setUp: func(r *rig) { r.store.set(hung) }},
+		"led":                {lead: leadUntilTheEnd},
+		"led, with no error": {lead: after(func(context.Context) error { return nil })},
+		"led, with a cause":  {lead: after(context.Cause)},
+		"led, and failed":    {lead: after(func(context.Context) error { return errOwn }), also: errOwn},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, func(r *rig) {
+				if c.setUp != nil {
+					c.setUp(r)
+				}
+				ctx, stop := context.WithTimeoutCause(r.ctx, time.Minute, errCause)
+				defer stop()
+				want := errors.Join(context.DeadlineExceeded, c.also)
+				if err := r.client.Election("e").Campaign(ctx, "me", c.lead); !errors.Is(err, context.DeadlineExceeded) || err.Error() != want.Error() {
+					r.Errorf("got %v, want %v", err, want)
+				}
+				time.Sleep(time.Minute)
+			})
+		})
+	}
 }

@@ -25,7 +25,7 @@ var (
 	// ErrInvalid means that a name, option, URL or handle can never work as given.
 	ErrInvalid = driver.ErrInvalid
 
-	// ErrClosed means that the client was closed.
+	// ErrClosed means that the client was closed, or is shutting down.
 	ErrClosed = errors.New("client is closed")
 
 	// ErrReleased is the cause of a lease's context after the holder released or
@@ -39,6 +39,10 @@ var (
 	// ErrForeign means that [Client.Break] left alone a lock that another
 	// program wrote.
 	ErrForeign = errors.New("lock was not written by Holdfast")
+
+	// ErrUnreadable means that [Client.List] has yielded all that it can, and met
+	// damaged data whose name it cannot tell. The error also matches [ErrUnavailable].
+	ErrUnreadable = driver.ErrUnreadable
 )
 
 // A BusyError says who has a name. It matches [ErrBusy] and, if a context ended
@@ -87,6 +91,11 @@ func unavailable(err error) error {
 	default:
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
+}
+
+// isBareTimeout reports whether a request ran out of time and the store gave no cause.
+func isBareTimeout(err error) bool {
+	return err == context.DeadlineExceeded //nolint:errorlint // a wrapped one has a cause to tell
 }
 
 // interrupted is the error of a store request whose caller's context ended.

@@ -27,7 +27,8 @@ type handleData struct {
 	TTL      time.Duration `json:"ttl"`
 	Mode     driver.Mode   `json:"mode,omitempty"`
 	Remember time.Duration `json:"once,omitempty"`
-	Entries  []handleEntry `json:"names"` // the lease's own name first
+	Kept     bool          `json:"kept,omitempty"` // it has a keep time
+	Entries  []handleEntry `json:"names"`          // the lease's own name first
 }
 
 type handleEntry struct {
@@ -40,7 +41,7 @@ type handleEntry struct {
 // [Client.Resume] or release it. Treat it as a secret. It cannot be made from what
 // [Client.Status] shows.
 func (l *Lease) Handle() string {
-	data := handleData{TTL: l.opts.ttl, Remember: l.opts.remember}
+	data := handleData{TTL: l.opts.ttl, Remember: l.opts.remember, Kept: l.opts.keep > 0 || l.opts.kept}
 	if mode := l.opts.mode(); mode != driver.Exclusive {
 		data.Mode = mode
 	}
@@ -64,8 +65,12 @@ func (l *Lease) Handle() string {
 func (l *Lease) Detach() string {
 	l.mu.Lock()
 	l.detached = l.detached || (!l.ended && l.overdue() == nil)
+	detached := l.detached
 	l.mu.Unlock()
 	l.end(nil)
+	if detached {
+		l.report()
+	}
 	return l.Handle()
 }
 
@@ -77,7 +82,7 @@ func (l *Lease) Detach() string {
 // [OnRenew]. The TTL is the handle's by default, and a shorter one does not bring
 // the present expiry forward.
 func (c *Client) Resume(ctx context.Context, handle string, opts ...Option) (*Lease, error) {
-	l, entries, err := c.leaseOf(ctx, handle, opts)
+	l, data, err := c.leaseOf(ctx, handle, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -85,13 +90,16 @@ func (c *Client) Resume(ctx context.Context, handle string, opts ...Option) (*Le
 		return nil, err
 	}
 	err = c.request(ctx, "renew", briefly, func(ctx context.Context) error {
+		entries := data.entries(l.opts.ttl)
+		if l.opts.manual {
+			if err := c.readTimeLeft(ctx, entries, data); err != nil {
+				return err
+			}
+		}
 		// The store is trusted from this moment only if it then says that the
 		// entries hold; until it has, nobody has the lease.
 		l.mu.Lock()
 		l.entries = entries
-		for i := range entries {
-			entries[i].sent = time.Now()
-		}
 		l.mu.Unlock()
 		return l.renewAll(ctx, 0, true)
 	})
@@ -108,9 +116,29 @@ func (c *Client) Resume(ctx context.Context, handle string, opts ...Option) (*Le
 	c.pending.Done()
 	if err != nil {
 		l.Detach()
+		l.reportByHandle(err)
 		return nil, err
 	}
 	return l, nil
+}
+
+// readTimeLeft lengthens the entries that have more time left than their TTL. The
+// renewal that follows makes the store vouch for that time.
+func (c *Client) readTimeLeft(ctx context.Context, entries []entry, data *handleData) error {
+	longest := MaxTTL
+	if data.Kept { // the time left may be the keep time, which Break must be able to drop
+		longest = data.TTL
+	}
+	return forEach(len(entries), func(i int) error {
+		e := &entries[i]
+		snapshot, err := c.store.Inspect(ctx, e.Name)
+		for _, holder := range snapshot.Holders {
+			if holder.Token == e.token {
+				e.ttl = max(e.ttl, min(holder.Left-c.abilities.Slack, longest))
+			}
+		}
+		return err
+	})
 }
 
 // ReleaseHandle releases the lease that a handle names, as [Lease.Release] would.
@@ -132,7 +160,7 @@ func (c *Client) FailHandle(ctx context.Context, handle string) error {
 
 // endHandle does not renew first, so only the store says whether the lease stood.
 func (c *Client) endHandle(ctx context.Context, handle string, end func(*Lease) error) error {
-	l, entries, err := c.leaseOf(ctx, handle, nil)
+	l, data, err := c.leaseOf(ctx, handle, nil)
 	if err != nil {
 		return err
 	}
@@ -141,11 +169,12 @@ func (c *Client) endHandle(ctx context.Context, handle string, end func(*Lease) 
 	}
 	defer c.pending.Done()
 	l.end(nil)
-	for i := range entries {
-		entries[i].sent = time.Now() // which bounds the effort to record an outcome
+	l.entries = data.entries(data.TTL) // their expiry bounds the effort to record an outcome
+	if err = end(l); err == nil {
+		c.ends.note(l.id(), reportedClean)
 	}
-	l.entries = entries
-	return end(l)
+	l.reportByHandle(err)
+	return err
 }
 
 // CheckHandle returns the [ErrInvalid] that a damaged handle gives, or nil. It
@@ -155,7 +184,7 @@ func CheckHandle(handle string) error {
 	return err
 }
 
-func (c *Client) leaseOf(ctx context.Context, handle string, opts []Option) (*Lease, []entry, error) {
+func (c *Client) leaseOf(ctx context.Context, handle string, opts []Option) (*Lease, *handleData, error) {
 	data, err := parseHandle(handle)
 	if err != nil {
 		return nil, nil, err
@@ -170,16 +199,21 @@ func (c *Client) leaseOf(ctx context.Context, handle string, opts []Option) (*Le
 	if err := errors.Join(l.opts.check(l.name), l.opts.checkAgainst(c.abilities)); err != nil {
 		return nil, nil, err
 	}
-	entries := make([]entry, len(data.Entries))
-	for i, e := range data.Entries {
-		entries[i] = entry{Ref: driver.Ref{Name: e.Name, ID: e.ID}, token: e.Token}
+	return l, data, nil
+}
+
+// entries returns the lease's entries as if they had just been renewed.
+func (h *handleData) entries(ttl time.Duration) []entry {
+	entries := make([]entry, len(h.Entries))
+	for i, e := range h.Entries {
+		entries[i] = entry{Ref: driver.Ref{Name: e.Name, ID: e.ID}, token: e.Token, sent: time.Now(), ttl: ttl}
 	}
-	return l, entries, nil
+	return entries
 }
 
 func (h *handleData) configure(o *options) {
 	o.shared, o.counted = h.Mode == driver.Shared, h.Mode == driver.Counted
-	o.once, o.remember = h.Remember != 0, h.Remember
+	o.once, o.remember, o.kept = h.Remember != 0, h.Remember, h.Kept
 	if o.counted {
 		o.limit = 1 // only Join sends the limit
 	}

@@ -98,3 +98,33 @@ func FuzzHandle(f *testing.F) {
 		}
 	})
 }
+
+func TestResumingWithAShorterTTLKeepsTheTimeLeft(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		began := time.Now()
+		handle := r.take(r.rival, "a", holdfast.WithTTL(100*time.Minute), holdfast.WithAlso("b")).Detach()
+		lease, err := r.client.Resume(r.ctx, handle, holdfast.WithoutRenewal(), holdfast.WithTTL(time.Second))
+		if r.want(err, nil); lease.Expiry().Sub(began) != 100*time.Minute {
+			r.Fatalf("it expires after %v", lease.Expiry().Sub(began))
+		}
+		time.Sleep(20 * time.Minute)
+		r.want(lease.Renew(r.ctx), nil)
+		r.wantLostAfter(lease, began, 96*time.Minute, "fixed expiry")
+		r.wantState("a", holdfast.StateHeld)
+		time.Sleep(4 * time.Minute)
+		r.wantState("a", holdfast.StateFree)
+	})
+}
+
+func TestResumingDoesNotTurnAKeepTimeIntoALease(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		handle := r.take(r.rival, "a", holdfast.WithKeep(time.Hour)).Detach()
+		lease, err := r.client.Resume(r.ctx, handle, holdfast.WithoutRenewal())
+		r.want(err, nil)
+		_, err = r.rival.Break(r.ctx, "a", holdfast.BreakOptions{})
+		r.want(err, nil)
+		time.Sleep(holdfast.DefaultTTL)
+		r.wantState("a", holdfast.StateFree)
+		r.want(lease.Err(), holdfast.ErrLost)
+	})
+}

@@ -60,6 +60,8 @@ type fault func(ctx context.Context, op string, send func()) error
 
 func down(context.Context, string, func()) error { return errDown }
 
+func refusing(context.Context, string, func()) error { return driver.Refuse(errDown) }
+
 func hung(ctx context.Context, _ string, _ func()) error {
 	<-ctx.Done()
 	return ctx.Err()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -36,8 +35,9 @@ type Lease struct {
 	cause    error // of its contexts, once it has ended
 	loss     error // why it ended, unless the holder ended it
 	dropKeep bool
-	resumed  bool
+	resumed  bool // it was made from a handle
 	detached bool
+	reported reportState
 	renewal  renewal
 	release  release
 }
@@ -47,9 +47,15 @@ type entry struct {
 	driver.Ref
 	token int64
 	// sent is when the last request that the store acknowledged was sent. The
-	// entry lasts for at least the TTL from then.
+	// entry lasts for at least ttl from then.
 	sent time.Time
+	ttl  time.Duration
 }
+
+func (e entry) expiry() time.Time { return e.sent.Add(e.ttl) }
+
+// deadline is when the holder must stop counting on the entry.
+func (e entry) deadline() time.Time { return e.sent.Add(trustedFor(e.ttl)) }
 
 func (c *Client) newLease(ctx context.Context, name string) *Lease {
 	l := &Lease{client: c, name: name, opts: options{ttl: DefaultTTL}, asker: ctx, attended: true}
@@ -64,15 +70,21 @@ func (l *Lease) Name() string { return l.name }
 // every earlier grant which this one excludes. Have the resource record it at the
 // first read and refuse a write under any other, and a holder that was frozen
 // past its lease can do no harm.
-func (l *Lease) Token() int64 {
+func (l *Lease) Token() int64 { return l.entryFor(l.name).token }
+
+// id is the same in every process that has the lease.
+func (l *Lease) id() string { return l.entryFor(l.name).ID }
+
+// entryFor returns the zero entry for a name that the lease does not have.
+func (l *Lease) entryFor(name string) entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range l.entries {
-		if e.Name == l.name {
-			return e.token
+		if e.Name == name {
+			return e
 		}
 	}
-	return 0
+	return entry{}
 }
 
 // Tokens returns the token of each name in the lease.
@@ -120,7 +132,7 @@ func (l *Lease) Err() error {
 func (l *Lease) Expiry() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.oldestSent().Add(l.opts.ttl)
+	return l.earliest(entry.expiry)
 }
 
 // CancelKeep makes the coming release free the name at once, in spite of
@@ -131,7 +143,8 @@ func (l *Lease) CancelKeep() {
 	l.dropKeep = true
 }
 
-// end ends the lease, once: as lost if loss is not nil.
+// end ends the lease, once: as lost if loss is not nil. It reports a loss. Whoever
+// ends it otherwise calls report after the store has had its say.
 func (l *Lease) end(loss error) {
 	l.mu.Lock()
 	if l.ended {
@@ -153,23 +166,12 @@ func (l *Lease) end(loss error) {
 	for _, cancel := range l.bound {
 		(*cancel)(l.cause)
 	}
-	granted, byHandle := l.granted, l.detached || l.resumed
 	l.mu.Unlock()
 
 	l.client.unregister(l)
-	if !granted.IsZero() && (loss != nil || len(l.client.observers) > 0) {
-		l.client.ended(context.WithoutCancel(l.asker), EndEvent{
-			Name: l.name, Mode: Mode(l.opts.mode()), Token: l.Token(), Granted: granted, Err: loss, ByHandle: byHandle,
-		})
+	if loss != nil {
+		l.report()
 	}
-}
-
-// endByClose reports whether it falls to Close to release the lease.
-func (l *Lease) endByClose() (unattended bool) {
-	l.end(fmt.Errorf("%w: %q was given up: %w", ErrLost, l.name, ErrClosed))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return !l.attended && errors.Is(l.loss, ErrClosed)
 }
 
 // unattend ends the call that was responsible for the lease.

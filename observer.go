@@ -11,7 +11,9 @@ import (
 type Observer struct {
 	// Acquired is called when a call that asks for a lease ends, with or without one.
 	Acquired func(context.Context, AcquireEvent)
-	// Ended is called once for each lease that was granted.
+	// Ended is called once for each lease that was granted: when it is lost, or
+	// after the store has answered its release. It is also called for a loss that
+	// shows only later, by a handle or in a repeat of a release that had failed.
 	Ended func(context.Context, EndEvent)
 	// StoreFailed is called for each failed request, even if a retry succeeds.
 	StoreFailed func(context.Context, StoreErrorEvent)

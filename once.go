@@ -22,6 +22,10 @@ var (
 	// Work that cannot tell returns an error that wraps it.
 	ErrUnknownOutcome = errors.New("outcome is unknown")
 
+	// ErrFailed is for run-once work to wrap in its error when it knows that it did
+	// nothing, although its context has ended or its error is one of the network.
+	ErrFailed = errors.New("work was not done")
+
 	// ErrResultTooLarge means that run-once work is done, but that its result
 	// was over [MaxResultSize] and was not stored.
 	ErrResultTooLarge = errors.New("work is done, but its result is too large to store")
@@ -94,19 +98,26 @@ func WithOnce(keep time.Duration) Option {
 }
 
 // WithRerun runs the work again when the outcome of an earlier run is unknown.
-// Use it only for work that is safe to repeat.
+// Use it only for work that is safe to repeat. If this run fails or is abandoned,
+// the earlier outcome is still unknown, and its record stays.
 func WithRerun() Option { return func(o *options) { o.rerun = true } }
 
 // Once calls work unless it was done under this name within the last keep, and
 // returns its result or the stored one. A caller who arrives while the work runs
 // waits, as in [Client.Do].
 //
-// If work returns an ordinary error it has definitely failed, and the name is free
-// for the next caller. Nobody knows whether it happened if the process dies, the
-// lease is lost, work panics, or it returns an error after its context has ended or
-// one that wraps [ErrUnknownOutcome] or a context's error. Once then returns
-// [ErrUnknownOutcome], and so do later calls until keep ends or [Client.Forget] is
-// called, unless they pass [WithRerun].
+// If work returns an ordinary error, or one that wraps [ErrFailed], it has
+// definitely failed, and the name is free for the next caller. Nobody knows whether
+// it happened if the process dies, the lease is lost, work panics, or its error
+//
+//   - wraps [ErrUnknownOutcome] or a context's error,
+//   - comes after its context has ended, or
+//   - is one of the network after a request may have left: a timeout, a reset, an
+//     unexpected EOF, or an HTTP client's error other than a failure to connect.
+//
+// Once then returns [ErrUnknownOutcome], and so do later calls until keep ends or
+// [Client.Forget] is called, unless they pass [WithRerun]. A failed dial or look-up
+// is an ordinary error, so work that had done something before it must say so.
 //
 // If work succeeded and could not be recorded, Once returns both its result and
 // [ErrUnknownOutcome]. With [WithAlso], the record belongs to name alone.
@@ -137,13 +148,14 @@ func (c *Client) Once(ctx context.Context, name string, keep time.Duration, work
 			err = fmt.Errorf("the work ran but was not recorded, so to others its %w: %w", ErrUnknownOutcome, err)
 		}
 		return Result{Value: value, Token: l.Token()}, err
-	case bound.Err() != nil, errors.Is(err, ErrUnknownOutcome), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-		if !errors.Is(err, ErrUnknownOutcome) {
-			err = fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
-		}
+	case l.release.recorded.Load(): // the work has called Fail or Complete itself
+		return Result{}, err
+	case errors.Is(err, ErrUnknownOutcome):
 		return Result{}, errors.Join(err, l.Release(ctx))
+	case !errors.Is(err, ErrFailed) && (bound.Err() != nil || leavesDoubt(err)):
+		return Result{}, errors.Join(fmt.Errorf("%w: %w", ErrUnknownOutcome, err), l.Release(ctx))
 	default:
-		if unrecorded := l.Fail(ctx); unrecorded != nil {
+		if unrecorded := l.Fail(ctx); unrecorded != nil && !l.release.recorded.Load() {
 			err = fmt.Errorf("%w; the failure was not recorded, so to others the %w: %w", err, ErrUnknownOutcome, unrecorded)
 		}
 		return Result{}, err
@@ -165,8 +177,8 @@ func (l *Lease) Complete(ctx context.Context, result []byte) error {
 }
 
 // Fail records that the work of a lease [WithOnce] definitely did not happen, and
-// releases the lease, so that the next caller runs it. Otherwise it is like
-// [Lease.Release].
+// releases the lease, so that the next caller runs it. A lease that was lost records
+// that too, if the store still has it. Otherwise it is like [Lease.Release].
 func (l *Lease) Fail(ctx context.Context) error { return l.conclude(ctx, driver.Failed, nil) }
 
 func (l *Lease) conclude(ctx context.Context, outcome driver.Outcome, stored []byte) error {

@@ -88,3 +88,51 @@ func TestOutcomeCannotBeChangedOrRecordedByAPlainLease(t *testing.T) {
 		r.wantState("b", holdfast.StateFree)
 	})
 }
+
+func TestWorkThatKnowsItDidNothingFreesTheName(t *testing.T) {
+	errNothing := fmt.Errorf("%w: %w", holdfast.ErrFailed, context.Canceled)
+	for name, work := range map[string]func(ctx context.Context, r *rig, lease *holdfast.Lease, cancel func()) error{
+		"cancelled": func(_ context.Context, _ *rig, _ *holdfast.Lease, cancel func()) error {
+			cancel()
+			return errNothing
+		},
+		"held for too long": func(ctx context.Context, _ *rig, _ *holdfast.Lease, _ func()) error {
+			<-ctx.Done()
+			return errNothing
+		},
+		"closed": func(ctx context.Context, r *rig, _ *holdfast.Lease, _ func()) error {
+			go func() { _ = r.client.Close() }()
+			<-ctx.Done()
+			return errNothing
+		},
+		"said with Fail": func(ctx context.Context, r *rig, lease *holdfast.Lease, _ func()) error {
+			r.want(lease.Fail(ctx), nil)
+			return context.Canceled
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, func(r *rig) {
+				ctx, cancel := context.WithCancel(r.ctx)
+				defer cancel()
+				_, err := r.client.Once(ctx, "a", time.Hour, func(ctx context.Context, lease *holdfast.Lease) ([]byte, error) {
+					return nil, work(ctx, r, lease, cancel)
+				}, holdfast.WithMaxHold(time.Minute))
+				if r.want(err, context.Canceled); errors.Is(err, holdfast.ErrUnknownOutcome) {
+					r.Fatal(err)
+				}
+				r.wantState("a", holdfast.StateFree)
+			})
+		})
+	}
+}
+
+func TestFailureThatCannotBeRecordedIsUnknown(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		_, err := r.client.Once(r.ctx, "a", time.Hour, func(ctx context.Context, _ *holdfast.Lease) ([]byte, error) {
+			_, _ = r.rival.Break(ctx, "a", holdfast.BreakOptions{Now: true})
+			return nil, holdfast.ErrFailed
+		})
+		r.want(err, holdfast.ErrUnknownOutcome)
+		r.wantState("a", holdfast.StateUnknown)
+	})
+}

@@ -37,6 +37,7 @@ type options struct {
 
 	hasMaxWait, hasMaxHold, counted, shared bool
 	manual, once, rerun, inDo               bool
+	kept                                    bool // a resumed lease was given a keep time
 }
 
 // WithTTL sets how long the lease outlives a holder that has died. It is renewed
@@ -49,6 +50,9 @@ func WithTTL(ttl time.Duration) Option { return func(o *options) { o.ttl = ttl }
 func WithOwner(text string) Option { return func(o *options) { o.owner = text } }
 
 // WithMaxWait gives up with [ErrBusy] after waiting d. With 0 the call is a try.
+//
+// The wait rides out an outage of the store, and gives [ErrUnavailable] if that
+// lasts to its end. A refusal that needs a person, such as of a password, fails at once.
 func WithMaxWait(d time.Duration) Option {
 	return func(o *options) { o.maxWait, o.hasMaxWait = d, true }
 }
@@ -80,6 +84,9 @@ func WithAlso(names ...string) Option {
 
 // WithKeep keeps the name held for d from the grant, even if the holder releases
 // it or dies sooner. [Lease.CancelKeep] and [Client.Break] undo that.
+//
+// To run a scheduled job on one replica, add WithMaxWait(0). Without it the others
+// wait for the keep time to pass, and then each runs the job too.
 func WithKeep(d time.Duration) Option { return func(o *options) { o.keep = d } }
 
 // OnWait calls f, on the caller's goroutine, each time the call begins to wait
@@ -164,6 +171,10 @@ func (o *options) checkAgainst(store driver.Abilities) error {
 	}
 	return nil
 }
+
+// waitEnds is when an explicit wait that began at start is over. Without one it is
+// start, so that only an explicit wait outlasts an outage.
+func (o *options) waitEnds(start time.Time) time.Time { return start.Add(o.maxWait) }
 
 func (o *options) mode() driver.Mode {
 	switch {

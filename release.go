@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
@@ -16,6 +17,8 @@ type release struct {
 	outcome driver.Outcome
 	begun   bool
 	states  [MaxNames]leaveState
+
+	recorded atomic.Bool // the store has taken an outcome of Done or Failed
 }
 
 type leaveState uint8
@@ -40,8 +43,8 @@ func (l *Lease) Release(ctx context.Context) error {
 }
 
 // Abandon gives up a lease under which no work was begun. Unlike Release it leaves
-// no keep time and no run-once record behind. If the store cannot be told, the
-// lease is left to expire.
+// no keep time behind, and the name's run-once record as it found it. If the store
+// cannot be told, the lease is left to expire.
 func (l *Lease) Abandon(ctx context.Context) {
 	l.CancelKeep()
 	_ = l.finish(ctx, driver.Failed, nil) // with no work done, a loss is of no consequence
@@ -70,9 +73,14 @@ func (l *Lease) finish(ctx context.Context, outcome driver.Outcome, result []byt
 	if loss == nil {
 		return l.leave(ctx, outcome, result)
 	}
+	// Work that did nothing did nothing whether or not it had the lock.
+	lostOutcome := l.unfinished()
+	if outcome == driver.Failed {
+		lostOutcome = outcome
+	}
 	// The store may be the reason for the loss, so the caller does not wait long for it.
 	if counted {
-		c.cleanUp(func() { _ = l.leave(ctx, l.unfinished(), nil) })
+		c.cleanUp(func() { _ = l.leave(ctx, lostOutcome, nil) })
 	}
 	return loss
 }
@@ -80,6 +88,7 @@ func (l *Lease) finish(ctx context.Context, outcome driver.Outcome, result []byt
 // leave removes the entries of a lease that has ended. The first call fixes the
 // outcome; later ones finish what it could not.
 func (l *Lease) leave(ctx context.Context, outcome driver.Outcome, result []byte) error {
+	defer l.report()
 	r := &l.release
 	r.running.Lock()
 	defer r.running.Unlock()
@@ -142,6 +151,9 @@ func (l *Lease) leaveEntry(ctx context.Context, i int, dropKeep bool) error {
 	r.states[i] = left
 	if standing != driver.Holding && !ownDoing {
 		return lostBy(req.Name, standing)
+	}
+	if req.Outcome == driver.Done || req.Outcome == driver.Failed {
+		r.recorded.Store(true)
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package holdfast
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -19,7 +18,7 @@ type renewal struct {
 	awaitsTick bool // the client's next tick will set the timer
 	running    bool
 	retryAt    time.Time
-	failure    error // of the last renewal, if it failed
+	failure    error // why renewals are failing, if they are
 }
 
 func renewalPeriod(ttl time.Duration) time.Duration { return ttl / 3 }
@@ -56,7 +55,8 @@ func (l *Lease) renewAll(ctx context.Context, keep time.Duration, started bool) 
 	entries := l.snapshot()
 	err := forEach(len(entries), func(i int) error {
 		e := entries[i]
-		req := driver.RenewRequest{Ref: e.Ref, TTL: l.opts.ttl, Keep: keep}
+		// The store never shortens an entry, and a resumed one may have more left than the TTL.
+		req := driver.RenewRequest{Ref: e.Ref, TTL: max(l.opts.ttl, min(time.Until(e.expiry()), e.ttl)), Keep: keep}
 		if started {
 			req.Once, req.Remember = l.onceFor(e.Name)
 		}
@@ -70,7 +70,7 @@ func (l *Lease) renewAll(ctx context.Context, keep time.Duration, started bool) 
 		case answer.Standing != driver.Holding || answer.Token != e.token:
 			l.end(lostBy(e.Name, answer.Standing))
 		default:
-			l.extend(i, sent)
+			l.extend(i, sent, req.TTL)
 		}
 		return nil
 	})
@@ -82,11 +82,11 @@ func (l *Lease) renewAll(ctx context.Context, keep time.Duration, started bool) 
 
 // extend moves an entry's deadline, unless the reply came too late: a lease that
 // was once overdue stays lost.
-func (l *Lease) extend(i int, sent time.Time) {
+func (l *Lease) extend(i int, sent time.Time, ttl time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.overdue() == nil && sent.After(l.entries[i].sent) {
-		l.entries[i].sent = sent
+		l.entries[i].sent, l.entries[i].ttl = sent, ttl
 		l.schedule()
 	}
 }
@@ -123,7 +123,10 @@ func (l *Lease) onTimer() {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.renewal.running, l.renewal.failure = false, err
+	l.renewal.running = false
+	if l.renewal.failure == nil || !isBareTimeout(err) {
+		l.renewal.failure = err
+	}
 	if err != nil {
 		l.renewal.retryAt = time.Now().Add(retryPause(ttl))
 	}
@@ -142,7 +145,7 @@ func (l *Lease) schedule() {
 	}
 	l.renewal.awaitsTick = false
 	now := time.Now()
-	wait := between(now, l.oldestSent().Add(trustedFor(l.opts.ttl)))
+	wait := between(now, l.earliest(entry.deadline))
 	if l.capped() {
 		wait = min(wait, between(now, l.granted.Add(l.opts.maxHold)))
 	}
@@ -178,13 +181,17 @@ func (l *Lease) nextRenewal() time.Time {
 }
 
 func (l *Lease) oldestSent() time.Time {
-	oldest := l.entries[0].sent
+	return l.earliest(func(e entry) time.Time { return e.sent })
+}
+
+func (l *Lease) earliest(of func(entry) time.Time) time.Time {
+	first := of(l.entries[0])
 	for _, e := range l.entries[1:] {
-		if e.sent.Before(oldest) {
-			oldest = e.sent
+		if t := of(e); t.Before(first) {
+			first = t
 		}
 	}
-	return oldest
+	return first
 }
 
 // overdue returns the loss of a lease that has passed a deadline but not ended.
@@ -194,11 +201,13 @@ func (l *Lease) overdue() error {
 		return nil
 	case l.capped() && until(l.granted.Add(l.opts.maxHold)) <= 0:
 		return lost(l.name, "was held for its longest time, "+duration.Format(l.opts.maxHold))
-	case until(l.oldestSent().Add(trustedFor(l.opts.ttl))) > 0:
+	case until(l.earliest(entry.deadline)) > 0:
 		return nil
 	case l.opts.manual && !l.granted.IsZero():
 		return lost(l.name, "reached its fixed expiry")
-	case l.renewal.failure == nil, errors.Is(l.renewal.failure, context.DeadlineExceeded):
+	case l.renewal.failure == nil && l.renewsItself() && !l.granted.IsZero():
+		return lost(l.name, "was not renewed in time: this process was paused, or its machine slept")
+	case l.renewal.failure == nil, isBareTimeout(l.renewal.failure):
 		return lost(l.name, "was not renewed in time: the store did not answer, or this process was paused")
 	default:
 		return lost(l.name, "was not renewed in time: "+l.renewal.failure.Error())

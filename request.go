@@ -16,28 +16,38 @@ const briefly = time.Second
 // request sends a store request, at least twice if it fails, and then until
 // persist has passed.
 func (c *Client) request(ctx context.Context, op string, persist time.Duration, send func(context.Context) error) error {
-	return repeat(ctx, persist, func() error { return c.attempt(ctx, op, c.timeout, send) })
+	return repeat(ctx, persist, time.Time{}, func() error { return c.attempt(ctx, op, c.timeout, send) })
 }
 
-func repeat(ctx context.Context, persist time.Duration, send func() error) error {
+// repeat goes on until waitEnds whatever persist is, through all but a permanent refusal.
+func repeat(ctx context.Context, persist time.Duration, waitEnds time.Time, send func() error) error {
 	began := time.Now()
 	pause := 5 * time.Millisecond
 	for attempt := 1; ; attempt++ {
 		err := send()
-		switch {
-		case err == nil:
+		if err == nil {
 			return nil
+		}
+		nap := pause/2 + rand.N(pause/2)
+		switch waitLeft := time.Until(waitEnds); {
 		case ctx.Err() != nil:
 			return interrupted(ctx)
-		case driver.IsRefusal(err), errors.Is(err, ErrInvalid), attempt > 1 && time.Since(began)+pause > persist:
+		case driver.IsPermanent(err):
+			return unavailable(err)
+		case waitLeft > 0:
+			nap = min(nap, waitLeft)
+		case driver.IsRefusal(err), attempt > 1 && time.Since(began)+pause > persist:
 			return unavailable(err)
 		}
-		if !sleep(ctx, pause/2+rand.N(pause/2)) {
+		if !sleep(ctx, nap) {
 			return errors.Join(unavailable(err), ctx.Err())
 		}
-		pause = min(3*pause, 400*time.Millisecond)
+		pause = min(3*pause, longestPause)
 	}
 }
+
+// longestPause is between two tries in an outage.
+const longestPause = 400 * time.Millisecond
 
 // attempt sends a store request once and returns the store's own error.
 func (c *Client) attempt(ctx context.Context, op string, timeout time.Duration, send func(context.Context) error) error {

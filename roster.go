@@ -57,23 +57,25 @@ const tickPeriod = 200 * time.Millisecond
 // scheduleTick needs c.mu.
 func (c *Client) scheduleTick() {
 	began := time.Now()
-	c.tick = time.AfterFunc(tickPeriod, func() {
-		c.mu.Lock()
-		leases := c.leases.takeUnticked()
-		if sleptSince(began) {
-			leases = c.leases.all()
-		}
-		c.tick = nil
-		if c.leases.newest != nil && !c.closed {
-			c.scheduleTick()
-		}
-		c.mu.Unlock()
+	c.tick = time.AfterFunc(tickPeriod, func() { c.onTick(began) })
+}
 
-		for _, l := range leases {
-			l.mu.Lock()
-			l.renewal.awaitsTick = false
-			l.schedule()
-			l.mu.Unlock()
-		}
-	})
+func (c *Client) onTick(scheduled time.Time) {
+	c.mu.Lock()
+	leases := c.leases.takeUnticked()
+	if sleptSince(scheduled) {
+		leases = c.leases.all()
+	}
+	c.tick = nil
+	if c.leases.newest != nil && !c.closed {
+		c.scheduleTick()
+	}
+	c.mu.Unlock()
+
+	for _, l := range leases {
+		l.mu.Lock()
+		l.renewal.awaitsTick = false
+		l.schedule()
+		l.mu.Unlock()
+	}
 }

@@ -117,6 +117,9 @@ func (c *Client) Status(ctx context.Context, name string) (Status, error) {
 // List yields the names in use that start with prefix, in no particular order. It
 // reads the store a page at a time, so it is not a view of one moment. An error is
 // the last thing that it yields.
+//
+// A name whose data is damaged is yielded as [StateForeign], and [Client.Status]
+// gives the reason. Where the damage hides the name, List ends with [ErrUnreadable].
 func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
 		err := checkText("prefix", prefix, MaxNameLength)

@@ -12,10 +12,10 @@ import (
 // A waiter takes one name for a lease. It keeps its own entry alive while it
 // waits, so that a waiter who dies drops out of the queue.
 type waiter struct {
-	lease  *Lease
-	name   string
-	giveUp time.Time // counts only if the lease has a longest wait
-	waited bool
+	lease    *Lease
+	name     string
+	waitEnds time.Time // see options.waitEnds
+	waited   bool
 
 	entry entry
 	busy  *BusyError // who had the name when the store last said
@@ -24,7 +24,7 @@ type waiter struct {
 // take returns an entry that holds. After an error it has left nothing behind.
 func (w *waiter) take(ctx context.Context) (entry, error) {
 	for {
-		w.entry = entry{Ref: driver.Ref{Name: w.name, ID: rand.Text()[:idLength]}}
+		w.entry = entry{Ref: driver.Ref{Name: w.name, ID: rand.Text()[:idLength]}, ttl: w.lease.opts.ttl}
 		answer, err := w.join(ctx)
 		if err != nil {
 			return entry{}, err
@@ -39,14 +39,15 @@ func (w *waiter) take(ctx context.Context) (entry, error) {
 			return entry{}, driver.Invalidf("%q is in use with a limit of %d, and this caller gave %d: all callers must give the same limit",
 				w.name, answer.Limit, w.lease.opts.limit)
 		case driver.Waiting:
-			answer, err = w.wait(ctx, answer)
+			if err = w.lease.checkSelfWait(ctx, w.name); err == nil {
+				answer, err = w.wait(ctx, answer)
+			}
 		}
 		if err == nil && answer.Standing == driver.Holding {
 			w.entry.token = answer.Token
 			return w.entry, nil
 		}
-		w.lease.client.cleanUp(w.withdrawal(ctx))
-		if err != nil {
+		if err = w.withdraw(ctx, err); err != nil {
 			return entry{}, err
 		}
 		// The entry expired or was revoked before it was used, so queue again.
@@ -54,7 +55,7 @@ func (w *waiter) take(ctx context.Context) (entry, error) {
 }
 
 func (w *waiter) mayWait() bool {
-	return !w.lease.opts.hasMaxWait || time.Now().Before(w.giveUp)
+	return !w.lease.opts.hasMaxWait || time.Now().Before(w.waitEnds)
 }
 
 type joinResult struct {
@@ -63,9 +64,7 @@ type joinResult struct {
 	err    error
 }
 
-// join never interrupts its request, because the clean-up could then overtake it
-// and leave an entry that nobody owns. A caller who stops waiting leaves the
-// request to finish, and the clean-up to follow it.
+// join repeats one request under one id, so that a lost reply costs no place.
 func (w *waiter) join(ctx context.Context) (driver.Answer, error) {
 	l, c := w.lease, w.lease.client
 	req := driver.JoinRequest{
@@ -75,52 +74,74 @@ func (w *waiter) join(ctx context.Context) (driver.Answer, error) {
 	req.Once, _ = l.onceFor(w.name)
 
 	var result joinResult
-	if ctx.Done() == nil || c.abilities.AbortsJoin {
-		req.Abort = ctx.Done()
-		result = c.join(ctx, req)
-	} else {
+	var unanswered chan joinResult
+	err := l.persist(ctx, w.waitEnds, func() error {
+		if ctx.Done() == nil || c.abilities.AbortsJoin {
+			req.Abort = ctx.Done()
+			result = c.join(ctx, req)
+			return result.err
+		}
+		// The request is never interrupted, because the clean-up could then overtake
+		// it and leave an entry that nobody owns.
 		results := make(chan joinResult, 1)
 		go func(req driver.JoinRequest) { results <- c.join(context.WithoutCancel(ctx), req) }(req)
 		select {
 		case result = <-results:
+			return result.err
 		case <-ctx.Done():
-			withdraw := w.withdrawal(ctx)
-			c.cleanUp(func() {
-				<-results
-				withdraw()
-			})
-			return driver.Answer{}, interrupted(ctx)
+			unanswered = results
+			return ctx.Err()
 		}
-	}
-	if result.err != nil {
-		c.cleanUp(w.withdrawal(ctx))
+	})
+	if err != nil {
+		w.cleanUp(ctx, unanswered)
 	}
 	w.entry.sent = result.sent
-	return result.answer, result.err
+	return result.answer, err
 }
 
 func (c *Client) join(ctx context.Context, req driver.JoinRequest) (result joinResult) {
-	result.err = repeat(ctx, briefly, func() (err error) {
-		result.sent = time.Now()
-		result.answer, err = c.store.Join(c.deadlines.bound(ctx, c.timeout), req)
-		if err != nil && ctx.Err() == nil {
-			c.storeFailed(ctx, "join", err)
-		}
-		return err
-	})
+	result.sent = time.Now()
+	result.answer, result.err = c.store.Join(c.deadlines.bound(ctx, c.timeout), req)
+	if result.err != nil && ctx.Err() == nil {
+		c.storeFailed(ctx, "join", result.err)
+	}
 	return result
 }
 
-// withdrawal returns a function that removes the current entry, which passes on
-// a grant that raced the cancellation. If that fails the entry expires.
-func (w *waiter) withdrawal(ctx context.Context) func() {
-	c, req := w.lease.client, driver.LeaveRequest{Ref: w.entry.Ref}
-	return func() {
-		_ = c.request(context.WithoutCancel(ctx), "leave", 2*c.timeout, func(ctx context.Context) error {
-			_, err := c.store.Leave(ctx, req)
-			return err
-		})
+// withdraw removes the entry after a wait that ended with outcome, and returns that.
+// A watch can miss an outage, so a wait that ran out is busy only if the store answers.
+func (w *waiter) withdraw(ctx context.Context, outcome error) error {
+	if errors.Is(outcome, ErrBusy) && !w.mayWait() && ctx.Err() == nil {
+		err := w.lease.client.leaveQueue(ctx, w.entry.Ref, briefly)
+		if err == nil {
+			return outcome
+		}
+		if ctx.Err() == nil {
+			outcome = err
+		}
 	}
+	w.cleanUp(ctx, nil)
+	return outcome
+}
+
+// cleanUp removes the entry, after the join that is unanswered if there is one. That
+// passes on a grant that raced the cancellation. If it fails the entry expires.
+func (w *waiter) cleanUp(ctx context.Context, unanswered <-chan joinResult) {
+	c, ref := w.lease.client, w.entry.Ref
+	c.cleanUp(func() {
+		if unanswered != nil {
+			<-unanswered
+		}
+		_ = c.leaveQueue(context.WithoutCancel(ctx), ref, 2*c.timeout)
+	})
+}
+
+func (c *Client) leaveQueue(ctx context.Context, ref driver.Ref, persist time.Duration) error {
+	return c.request(ctx, "leave", persist, func(ctx context.Context) error {
+		_, err := c.store.Leave(ctx, driver.LeaveRequest{Ref: ref})
+		return err
+	})
 }
 
 // wait watches and renews in turn until the entry is no longer waiting.
@@ -145,7 +166,7 @@ func (w *waiter) wait(callerCtx context.Context, answer driver.Answer) (driver.A
 			}
 		}
 		if failure != nil {
-			sleep(ctx, retryPause(ttl))
+			sleep(ctx, w.pauseAfterFailure())
 		}
 		if ctx.Err() == nil && (w.mayWait() || failure != nil || answer.Standing != driver.Waiting) {
 			if answer, failure = w.renew(ctx); failure == nil && answer.Standing != driver.Waiting {
@@ -160,11 +181,32 @@ func (w *waiter) wait(callerCtx context.Context, answer driver.Answer) (driver.A
 				return answer, errors.Join(unavailable(failure), callerCtx.Err())
 			}
 			return answer, w.busy
-		case failure != nil && (!w.mayWait() || until(w.entry.sent.Add(ttl)) <= 0):
+		case failure != nil && !w.outlasts(failure):
 			return answer, unavailable(failure)
 		case !w.mayWait():
 			return answer, w.busy
 		}
+	}
+}
+
+// pauseAfterFailure is short only while there is a place in the queue to save.
+func (w *waiter) pauseAfterFailure() time.Duration {
+	if until(w.entry.expiry()) > 0 {
+		return retryPause(w.entry.ttl)
+	}
+	return longestPause
+}
+
+// outlasts reports whether to wait on after a failed request: to the end of an
+// explicit wait, and otherwise for as long as the entry has its place.
+func (w *waiter) outlasts(failure error) bool {
+	switch {
+	case driver.IsPermanent(failure):
+		return false
+	case w.lease.opts.hasMaxWait:
+		return w.mayWait()
+	default:
+		return until(w.entry.expiry()) > 0
 	}
 }
 
@@ -179,8 +221,8 @@ func (w *waiter) failing(failure error) bool {
 func (w *waiter) watch(ctx context.Context) (driver.Answer, error) {
 	c, o := w.lease.client, &w.lease.opts
 	deadline := w.entry.sent.Add(renewalPeriod(o.ttl))
-	if o.hasMaxWait && w.giveUp.Before(deadline) {
-		deadline = w.giveUp
+	if o.hasMaxWait && w.waitEnds.Before(deadline) {
+		deadline = w.waitEnds
 	}
 	bounded, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()

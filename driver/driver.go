@@ -82,7 +82,8 @@ type Store interface {
 
 	// List calls visit once for each name that starts with prefix and is not
 	// idle, in any order, and stops when visit returns false. It reads in pages
-	// that do not hold up the store, and gives each at most [PageTimeout].
+	// that do not hold up the store, and gives each at most [PageTimeout]. A name
+	// that cannot be read is visited as [Foreign], and does not end the list.
 	List(ctx context.Context, prefix string, visit func(Snapshot) bool) error
 
 	// Break revokes a name's holders, drops their keep times and returns them

@@ -9,6 +9,10 @@ import (
 // exports the same value.
 var ErrInvalid = errors.New("invalid request")
 
+// ErrUnreadable marks the error with which List ends if it has visited all that it
+// can, and met damaged data that has no name to be shown under.
+var ErrUnreadable = errors.New("some names cannot be read")
+
 // Invalidf formats an error that matches [ErrInvalid]. The text names the value
 // and the accepted form.
 func Invalidf(format string, args ...any) error {

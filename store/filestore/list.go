@@ -39,14 +39,10 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 			}
 		}
 	}
-	switch len(damage) {
-	case 0:
-		return s.usable(ctx)
-	case 1:
-		return damage[0]
-	default:
-		return fmt.Errorf("%d state files cannot be read; for one, %w", len(damage), damage[0])
+	if err := s.usable(ctx); err != nil || len(damage) == 0 {
+		return err
 	}
+	return fmt.Errorf("%w: %d of the state files; for one, %w", driver.ErrUnreadable, len(damage), damage[0])
 }
 
 func (s *Store) snapshotAt(ctx context.Context, path string) (driver.Snapshot, error) {

@@ -1,0 +1,141 @@
+package holdfast
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+)
+
+// Close ends every wait with [ErrClosed], ends the context of every lease,
+// releases the leases and closes the store. A lease inside [Client.Do] or
+// [Client.Once] is released only when its function returns. Close waits for
+// that, and for the store, for twice the client's timeout; what is left then
+// expires by its TTL. A second Close does nothing.
+//
+// Run-once work that Close interrupts is left unknown. [Client.Shutdown] lets it finish.
+func (c *Client) Close() error {
+	now := make(chan struct{})
+	close(now)
+	_, err := c.close(now)
+	return err
+}
+
+// Shutdown closes the client without interrupting its holders. Calls that wait for
+// a lease, and all later ones that ask for one, get [ErrClosed]. Leases that are
+// held go on being renewed until they are released, and then the client is closed.
+//
+// If ctx ends first, Shutdown does what [Client.Close] does and returns the
+// context's error.
+func (c *Client) Shutdown(ctx context.Context) error {
+	c.mu.Lock()
+	if !c.draining.Swap(true) {
+		c.drained = make(chan struct{})
+		if c.leases.newest == nil {
+			close(c.drained)
+		}
+	}
+	leases, drained := c.leases.all(), c.drained
+	c.mu.Unlock()
+
+	for _, l := range leases {
+		l.mu.Lock()
+		waiting := l.granted.IsZero() // and it stays so, since grant looks at c.draining
+		l.mu.Unlock()
+		if waiting {
+			l.endByClose()
+		}
+	}
+	select {
+	case <-drained:
+	case <-ctx.Done():
+	}
+	interrupted, err := c.close(ctx.Done())
+	if interrupted {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return err
+}
+
+// close waits for the calls that still need the store until hurry is closed, and at
+// least for twice the timeout. It reports whether it cut any short.
+func (c *Client) close(hurry <-chan struct{}) (interrupted bool, _ error) {
+	c.mu.Lock()
+	if c.closed {
+		c.mu.Unlock()
+		return false, nil
+	}
+	c.closed = true
+	leases := c.leases.all()
+	if c.tick != nil {
+		c.tick.Stop()
+	}
+	c.mu.Unlock()
+
+	unattended := make(chan *Lease, len(leases))
+	for _, l := range leases {
+		if l.endByClose() {
+			unattended <- l
+		}
+	}
+	close(unattended)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	const releasesAtOnce = 256
+	for range min(len(unattended), releasesAtOnce) {
+		c.pending.Go(func() {
+			for l := range unattended {
+				_ = l.leave(ctx, l.unfinished(), nil) // already reported through its context
+			}
+		})
+	}
+	go func() {
+		c.pending.Wait()
+		cancel()
+	}()
+	sleep(ctx, 2*c.timeout)
+	select {
+	case <-ctx.Done():
+	case <-hurry:
+	}
+	interrupted = len(leases) > 0 || ctx.Err() == nil
+	cancel()
+	return interrupted, c.store.Close()
+}
+
+// endByClose reports whether it falls to Close to release the lease.
+func (l *Lease) endByClose() (unattended bool) {
+	l.end(fmt.Errorf("%w: %q was given up: %w", ErrLost, l.name, ErrClosed))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.attended && errors.Is(l.loss, ErrClosed)
+}
+
+// enter registers a call that Close should wait for, and its lease if it has
+// one. The caller ends with c.pending.Done.
+func (c *Client) enter(l *Lease) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || (l != nil && c.draining.Load()) {
+		return ErrClosed
+	}
+	c.pending.Add(1)
+	if l != nil {
+		c.leases.add(l)
+		if c.tick == nil {
+			c.scheduleTick()
+		}
+	}
+	return nil
+}
+
+func (c *Client) unregister(l *Lease) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	hadLeases := c.leases.newest != nil
+	c.leases.remove(l)
+	if c.drained != nil && hadLeases && c.leases.newest == nil {
+		close(c.drained)
+	}
+}

@@ -5,7 +5,7 @@ declare(strict_types=1);
 
 require __DIR__ . '/Holdfast.php';
 
-use Holdfast\{Busy, Client, Invalid, Lease, Lost, ResultTooLarge, Unavailable, UnknownOutcome};
+use Holdfast\{Busy, Client, Failed, Invalid, Lease, Lost, ResultTooLarge, Unavailable, UnknownOutcome};
 
 error_reporting(E_ALL);
 set_error_handler(fn (int $level, string $text) => error_reporting() & $level ? throw new ErrorException($text) : true);
@@ -70,6 +70,42 @@ throws(UnknownOutcome::class, fn () => $mine->once('bug', '1h', $never));
 same($mine->once('bug', '1h', fn () => null, ['rerun' => true]), null);
 throws(ResultTooLarge::class, fn () => $mine->once('large', '1h', fn () => str_repeat('x', 900000)));
 throws(ResultTooLarge::class, fn () => $mine->once('large', '1h', $never));
+
+// The three answers of run-once work.
+$state = fn (string $name) => json_decode(shell_exec("holdfast status --json $name"))->state;
+foreach (
+    [
+        'wrapped' => [new RuntimeException('order failed', 0, new UnknownOutcome()), UnknownOutcome::class, 'unknown'],
+        'timeout' => [new RuntimeException('2006 MySQL server has gone away'), UnknownOutcome::class, 'unknown'],
+        'refused' => [new RuntimeException('SQLSTATE[HY000] [2002] Connection timed out'), RuntimeException::class, 'free'],
+        'knows' => [new Failed('nothing was sent', 0, new RuntimeException('Operation timed out')), Failed::class, 'free'],
+    ] as $name => [$exception, $thrown, $want]
+) {
+    throws($thrown, fn () => $mine->once($name, '1h', fn () => throw $exception));
+    same($state($name), $want);
+}
+
+// No dump shows a secret, and a lease that is unserialized still works.
+$secret = 'zq7-0123456789abcdef';
+$guarded = new Client($url, $secret, tls: ['passphrase' => $secret]);
+$guarded->lock('dumped');
+$guarded->withLock('dumped-2', function (Lease $lease) use ($guarded, $secret) {
+    ini_set('zend.exception_ignore_args', '0');
+    $subjects = [$lease, $guarded, clone $guarded, (array) $guarded];
+    foreach ([fn () => new Client("http://me:$secret@host"), fn () => new Client('', $secret)] as $bad) {
+        try {
+            $bad();
+        } catch (Invalid $e) {
+            same(PHP_VERSION_ID >= 80200 && str_contains(print_r(array_slice($e->getTrace(), 0, 2), true), $secret), false);
+        }
+    }
+    ob_start();
+    var_dump($subjects);
+    debug_zval_dump($subjects);
+    $dumps = [ob_get_clean(), serialize($subjects), var_export($subjects, true), print_r($subjects, true)];
+    same(str_contains(implode($dumps) . json_encode($subjects) . shell_exec('ps axeww'), $secret), false);
+    unserialize(serialize($lease))->renew();
+});
 
 // An outage never reads as busy or held.
 foreach ([$storeless, $closed, "$url/elsewhere"] as $down) {

@@ -144,11 +144,55 @@ func TestServeWithTLSAndAToken(t *testing.T) {
 	}
 
 	output, err := sh.command(testserver.Program(t, "php"), "-r", `require $argv[1];
-		var_export((new Holdfast\Client($argv[2], '0123456789abcdef', tls: ['cafile' => $argv[3]]))->lock('a'));`,
+		$locks = new Holdfast\Client($argv[2], '0123456789abcdef', tls: ['cafile' => $argv[3]]);
+		$locks->withLock('b', function ($lease) {
+			if (pcntl_fork() === 0) exit; // which would say goodbye on a TLS connection
+			sleep(4);
+			unserialize(serialize($lease))->renew();
+		}, ['ttl' => 3]);
+		var_export($locks->lock('a'));`,
 		phpClient(sh), "https://"+addr, certs.CA).CombinedOutput()
 	if string(output) != "true" {
 		t.Errorf("PHP says %s, %v", output, err)
 	}
 	server.signal(syscall.SIGTERM)
 	server.wantExit(0)
+}
+
+func TestHealthyMeansThatALockCanBeTaken(t *testing.T) {
+	t.Run("directory removed", func(t *testing.T) {
+		sh := newShell(t)
+		_, addr := sh.daemon("serve")
+		sh.wantPage("http://"+addr+"/healthz", "200 OK")
+		locks := filepath.Join(sh.dir, "locks")
+		sh.check(os.RemoveAll(locks))
+		sh.wantPage("http://"+addr+"/healthz", "503")
+		sh.check(os.Mkdir(locks, 0o700))
+		sh.wantPage("http://"+addr+"/healthz", "200 OK")
+	})
+
+	t.Run("Redis full", func(t *testing.T) {
+		sh := newShell(t)
+		sh.store = testserver.StartRedis(t, "--maxmemory", "1").URL()
+		_, addr := sh.daemon("serve")
+		sh.wantPage("http://"+addr+"/v1/status?name=a", "200 OK")
+		sh.wantPage("http://"+addr+"/healthz", "503")
+	})
+}
+
+func TestDamagedFileHidesNoOtherName(t *testing.T) {
+	sh := newShell(t)
+	sh.start("acquire", "--ttl", "1h", "damaged").wantExit(0)
+	files, err := filepath.Glob(filepath.Join(sh.dir, "locks/names/*/*"))
+	sh.check(err)
+	sh.check(os.WriteFile(files[0], []byte(strings.Repeat("damage", 2000)), 0o600))
+	sh.start("acquire", "--ttl", "1h", "whole").wantExit(0)
+
+	sh.start("list").wantExit(exitUnavailable, "whole", files[0])
+	sh.start("list", "--json").wantExit(exitUnavailable, `"name":"whole"`, "\n]\n", files[0])
+	_, addr := sh.daemon("serve")
+	for _, text := range []string{"200 OK", "whole", files[0]} {
+		sh.wantPage("http://"+addr+"/v1/list", text)
+		sh.wantPage("http://"+addr+"/", text)
+	}
 }

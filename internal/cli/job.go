@@ -30,7 +30,7 @@ type job struct {
 	signalled     bool // a signal that usually ends a program was passed on
 }
 
-// run returns when no process of the command is left. It calls started once the
+// run returns when the watchdog has nothing left to stop. It calls started once the
 // watchdog has the command.
 func (j *job) run(command watchdog.Command, started func()) watchdog.Ending {
 	j.terminal = openTerminal()
@@ -39,6 +39,7 @@ func (j *job) run(command watchdog.Command, started func()) watchdog.Ending {
 	// there the command gets it only when it tries to use it.
 	command.Foreground = ownsTerminal(os.Stdin) && ownsTerminal(os.Stdout)
 	j.wantsTerminal = command.Foreground
+	command.NoticeInterrupt = command.NoticeInterrupt && j.terminal.exists()
 	signal.Notify(j.signals, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH, syscall.SIGTSTP, syscall.SIGCONT)
 	signal.Ignore(syscall.SIGTTOU) // which taking the terminal back would raise
 
@@ -54,6 +55,9 @@ func (j *job) run(command watchdog.Command, started func()) watchdog.Ending {
 		case event := <-events:
 			switch {
 			case event.Ended != nil:
+				for len(j.signals) > 0 { // a service manager signals holdfast and the command together
+					j.signalled = watchdog.IsEnding((<-j.signals).(syscall.Signal)) || j.signalled
+				}
 				j.hadTerminal = j.terminal.pass(j.group, syscall.Getpgrp())
 				if command.Foreground && j.group == 0 { // it took the terminal and then failed to start
 					j.terminal.give(syscall.Getpgrp())
@@ -69,11 +73,11 @@ func (j *job) run(command watchdog.Command, started func()) watchdog.Ending {
 }
 
 func (j *job) relay(s syscall.Signal) {
-	switch s {
-	case syscall.SIGCONT:
+	switch {
+	case s == syscall.SIGCONT:
 		j.resume()
 		return
-	case syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT:
+	case watchdog.IsEnding(s):
 		j.signalled = true
 		defer j.resume() // a suspended command cannot act on it
 	}

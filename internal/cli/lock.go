@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/watchdog"
 )
 
 // lockFlags say which lock run and acquire ask for, and how long they wait.
@@ -30,7 +30,7 @@ type lockFlags struct {
 func (f *lockFlags) register(flags *pflag.FlagSet) {
 	f.conflictCode = exitBusy
 	flags.BoolVarP(&f.nonblock, "nonblock", "n", false, "fail at once if the lock is busy")
-	flags.VarP(&f.wait, "wait", "w", "fail after waiting this long")
+	flags.VarP(&f.wait, "wait", "w", "fail after waiting this long, for the lock or for a store that is down")
 	flags.VarP(&f.conflictCode, "conflict-exit-code", "E", "the exit code when the lock is busy")
 	flags.BoolVarP(&f.shared, "shared", "s", false, "take a reader's lock")
 	flags.BoolVarP(&f.exclusive, "exclusive", "x", false, "take an exclusive lock (the default)")
@@ -70,9 +70,6 @@ func (f *lockFlags) options(cmd *cobra.Command) ([]holdfast.Option, error) {
 	if counted {
 		opts = append(opts, holdfast.WithLimit(int(f.limit)))
 	}
-	if !f.quiet && term.IsTerminal(int(os.Stderr.Fd())) {
-		opts = append(opts, holdfast.OnWait(func(busy *holdfast.BusyError) { say("waiting: %v", busy) }))
-	}
 	return opts, nil
 }
 
@@ -80,7 +77,7 @@ func (f *lockFlags) options(cmd *cobra.Command) ([]holdfast.Option, error) {
 // that it was started to ignore, as under nohup.
 func catchEndingSignals() chan os.Signal {
 	signals := make(chan os.Signal, 16)
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
+	for _, s := range watchdog.EndingSignals {
 		if !signal.Ignored(s) {
 			signal.Notify(signals, s)
 		}
@@ -106,11 +103,7 @@ func (a *app) take(ctx context.Context, f *lockFlags, name string, opts []holdfa
 		}
 	}()
 
-	var lease *holdfast.Lease
-	client, err := a.open(ctx)
-	if err == nil {
-		lease, err = client.Acquire(ctx, name, opts...)
-	}
+	client, lease, err := a.await(ctx, f, name, opts)
 	cancel()
 	switch s, interrupted := <-caught; {
 	case interrupted:

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -87,6 +88,16 @@ func TestOnServers(t *testing.T) {
 			if store.ExclusiveOnly {
 				scripts = "stores/run"
 			}
+			t.Run("health", func(t *testing.T) {
+				sh := newShell(t)
+				_, addr := sh.daemon("serve", "--store", url+"health")
+				testserver.Await(t, "health", func() error {
+					if page := fetch(http.DefaultClient, "http://"+addr+"/healthz"); !strings.HasPrefix(page, "200") {
+						return errors.New(page)
+					}
+					return nil
+				})
+			})
 			runScripts(t, scripts, func(dir string) string { return url + strings.ReplaceAll(filepath.Base(dir), "-", "") })
 		})
 	}
@@ -135,7 +146,12 @@ func (sh *shell) command(program string, args ...string) *exec.Cmd {
 
 func (sh *shell) start(args ...string) *process {
 	sh.Helper()
-	p := &process{Cmd: sh.command("holdfast", args...), sh: sh}
+	return sh.startProgram("holdfast", args...)
+}
+
+func (sh *shell) startProgram(program string, args ...string) *process {
+	sh.Helper()
+	p := &process{Cmd: sh.command(program, args...), sh: sh}
 	p.Stdout, p.Stderr = &p.output, &p.output
 	p.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	sh.check(p.Start())
@@ -147,6 +163,16 @@ func (sh *shell) start(args ...string) *process {
 }
 
 func (p *process) signal(s syscall.Signal) { p.sh.check(p.Process.Signal(s)) }
+
+func (p *process) awaitOutput(text string) {
+	p.sh.Helper()
+	testserver.Await(p.sh, text, func() error {
+		if output := p.output.String(); !strings.Contains(output, text) {
+			return errors.New(output)
+		}
+		return nil
+	})
+}
 
 func (p *process) wantExit(code int, texts ...string) {
 	p.sh.Helper()

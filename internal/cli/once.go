@@ -50,17 +50,19 @@ func finishOnce(ctx context.Context, lease *holdfast.Lease, ending watchdog.Endi
 	// A shell reports a child that a signal killed as 128 plus the signal.
 	const highestSignal = 31
 	killed := ending.Status.Signaled() || (code > exitSignalBase && code <= exitSignalBase+highestSignal)
-	switch stopped := ending.Stopped != watchdog.NotStopped; {
-	case !stopped && code == 0:
+	// A command that catches a signal may exit with any code, however far it got.
+	cutShort := signalled || ending.Interrupted || ending.Stopped != watchdog.NotStopped || ending.Survivors
+	switch {
+	case cutShort || killed || code == exitUnknown:
+		say("the outcome of %q is now unknown: %s", lease.Name(), unknownAdvice)
+		return releaseAfter(ctx, lease, ending)
+	case code == 0:
 		result, readErr := readResult(resultFile)
 		err := lease.Complete(ctx, result)
 		if len(result) <= holdfast.MaxResultSize {
 			readErr = errors.Join(readErr, printResult(result))
 		}
 		return errors.Join(err, readErr)
-	case stopped || killed || signalled || code == exitUnknown:
-		say("the outcome of %q is now unknown: %s", lease.Name(), unknownAdvice)
-		return releaseAfter(ctx, lease, ending)
 	default:
 		return lease.Fail(ctx)
 	}

@@ -37,8 +37,9 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Run a command while holding a lock, as flock(1) does on one machine.
 
 The lock is renewed while the command runs. If renewal fails, or holdfast is killed or frozen, the
-command's whole process group is stopped before the lock can pass on. Processes that the command
-leaves in its group are stopped when it exits.
+command and all its descendants are stopped before the lock can pass on. When the command exits by
+itself, what it leaves running is stopped, except daemons: processes with a session of their own.
+Outside Linux, only the command's process group can be stopped.
 
 The command sees HOLDFAST_NAME and HOLDFAST_TOKEN. With --also, HOLDFAST_TOKENS lists the tokens of
 all names in the order given. With --once, what it writes to the file $HOLDFAST_RESULT (up to 64 KiB)
@@ -107,10 +108,6 @@ func (a *app) runOptions(cmd *cobra.Command, f *runFlags) ([]holdfast.Option, er
 	f.nonblock = f.nonblock || f.atLeast > 0
 	opts, err := f.options(cmd)
 	opts = append(opts, holdfast.WithKeep(time.Duration(f.atLeast)))
-	if f.atMost > 0 {
-		// The watchdog stops the command. This ends renewal even if it cannot be killed.
-		opts = append(opts, holdfast.WithMaxHold(min(time.Duration(f.atMost), holdfast.MaxKeep)+time.Duration(f.ttl)))
-	}
 	if f.once > 0 {
 		opts = append(opts, holdfast.WithOnce(time.Duration(f.once)))
 	}
@@ -136,7 +133,7 @@ func (f *runFlags) command(cmd *cobra.Command, args []string) (watchdog.Command,
 	}
 	return watchdog.Command{
 		Path: path, Args: args, Grace: time.Duration(f.grace),
-		AtMost: min(time.Duration(f.atMost), holdfast.MaxKeep),
+		AtMost: min(time.Duration(f.atMost), holdfast.MaxKeep), NoticeInterrupt: f.once > 0,
 	}, nil
 }
 
@@ -208,8 +205,8 @@ func (a *app) run(cmd *cobra.Command, f *runFlags, name string, args []string) e
 }
 
 func releaseAfter(ctx context.Context, lease *holdfast.Lease, ending watchdog.Ending) error {
-	if ending.Stopped == watchdog.Deadline || ending.Stopped == watchdog.Vanished {
-		// The store is not answering, or nobody saw the group go: let the lease run out.
+	if ending.Stopped == watchdog.Deadline || ending.Stopped == watchdog.Vanished || ending.Survivors {
+		// The store is not answering, or the work was not seen to go: let the lease run out.
 		loss := lease.Err()
 		lease.Detach()
 		return loss
@@ -228,6 +225,9 @@ func leaseEnvironment(lease *holdfast.Lease, also []string) []string {
 
 // conclude turns the end of the command and of the lease into holdfast's own.
 func (f *runFlags) conclude(name string, ending watchdog.Ending, released error) error {
+	if ending.Survivors {
+		return exitWith(exitLost, fmt.Errorf("%w; what could not be stopped runs on without it", cmp.Or(released, fmt.Errorf("%w: %q", holdfast.ErrLost, name))))
+	}
 	if ending.Stragglers {
 		say("stopped processes that the command left running; start a daemon with setsid")
 	}

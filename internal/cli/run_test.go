@@ -5,7 +5,9 @@ package cli
 import (
 	"errors"
 	"os"
+	ossignal "os/signal"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -127,13 +129,18 @@ func TestInterruptedWaitRunsNothingAndLeavesNoEntry(t *testing.T) {
 }
 
 func TestRunOnceWorkThatIsCutShortIsUnknown(t *testing.T) {
-	for name, signal := range map[string]syscall.Signal{"terminated": syscall.SIGTERM, "killed": syscall.SIGKILL} {
+	for name, signal := range map[string]syscall.Signal{
+		"terminated": syscall.SIGTERM, "interrupted": syscall.SIGINT, "hung up": syscall.SIGHUP, "killed": syscall.SIGKILL,
+	} {
 		t.Run(name, func(t *testing.T) {
 			sh := newShell(t)
-			holder := sh.start("run", "--ttl", "3", "--once", "1h", "a", "-c", `trap 'exit 1' TERM; echo "$HOLDFAST_RESULT" > ready; sleep 200 & wait`)
+			holder := sh.start("run", "--ttl", "3", "--once", "1h", "a", "-c", `trap 'exit 1' INT; trap 'exit 0' TERM HUP; echo "$HOLDFAST_RESULT" > ready; sleep 200 & wait`)
 			resultFile := sh.awaitLine("ready")
 			_, err := os.Stat(resultFile)
 			sh.check(err)
+			if signal != syscall.SIGKILL && ossignal.Ignored(signal) {
+				t.Skip("the tests were started with this signal ignored")
+			}
 			holder.signal(signal)
 			sh.start("run", "--once", "1h", "a", "true").wantExit(exitUnknown, "holdfast forget")
 			testserver.Await(t, "the result file to go", func() error {
@@ -158,5 +165,45 @@ func TestStoreFailuresHaveTheirOwnMessagesAndNoPassword(t *testing.T) {
 		if p.wantExit(exitUnavailable, want); strings.Contains(p.output.String(), "hunter2") || time.Since(began) > 15*time.Second {
 			t.Errorf("after %v it said %q", time.Since(began), &p.output)
 		}
+	}
+}
+
+func TestExplicitWaitOutlastsAStoreThatIsDownAtTheStart(t *testing.T) {
+	sh, redis := newShell(t), testserver.StartRedis(t, "--requirepass", "right")
+	sh.store = "redis://:right@" + redis.Addr
+	sh.start("run", "--store", "redis://:wrong@"+redis.Addr, "-w", "1h", "a", "true").wantExit(exitUnavailable, "password")
+
+	redis.Kill()
+	patient := sh.start("run", "-w", "1h", "a", "echo", "ran")
+	began := time.Now()
+	if sh.start("run", "-w", "3", "a", "true").wantExit(exitUnavailable, "connection refused"); time.Since(began) < 3*time.Second {
+		t.Fatalf("it gave up after %v", time.Since(began))
+	}
+	interrupted := sh.start("acquire", "--ttl", "1", "-w", "1h", "b")
+	sh.start("run", "-w", "1", "a", "true").wantExit(exitUnavailable)
+	interrupted.signal(syscall.SIGTERM)
+	_ = interrupted.Wait()
+	redis.Start()
+	patient.wantExit(0, "ran")
+}
+
+func TestNestedRunSaysThatItWaitsForItsParent(t *testing.T) {
+	for name, args := range map[string][]string{
+		"its parent":          {"a", "holdfast", "run", "-q", "a", "true"},
+		"a further name":      {"--also", "a", "b", "holdfast", "run", "-q", "a", "true"},
+		"a later reader":      {"-s", "a", "holdfast", "run", "-q", "a", "true"},
+		"a try":               {"a", "holdfast", "run", "-q", "-n", "a", "true"},
+		"its grandparent":     {"a", "holdfast", "run", "b", "holdfast", "run", "-q", "a", "true"},
+		"with no environment": {"a", "env", "-u", "HOLDFAST_TOKENS", "holdfast", "acquire", "--ttl", "1", "-q", "a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sh := newShell(t)
+			if args[0] == "-s" {
+				sh.start("acquire", "--ttl", "1h", "-s", "a").wantExit(0)
+			} else if runtime.GOOS != "linux" && len(args) > 7 {
+				t.Skip("only Linux shows a process's ancestors")
+			}
+			sh.start(append([]string{"run"}, args...)...).awaitOutput("own parent")
+		})
 	}
 }

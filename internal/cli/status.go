@@ -5,6 +5,7 @@ package cli
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -83,12 +84,16 @@ func printStatuses(write func(io.Writer, statuses) error, all statuses) error {
 	return err
 }
 
-// writeJSONArray leaves the array open after an error, so that a part of the list
-// cannot pass for all of it.
-func writeJSONArray(out io.Writer, all statuses) error {
+// writeJSONArray leaves the array open if the list breaks off, so that a part of it
+// cannot pass for all.
+func writeJSONArray(out io.Writer, all statuses) (unreadable error) {
 	fmt.Fprint(out, "[")
 	separator := "\n"
 	for status, err := range all {
+		if errors.Is(err, holdfast.ErrUnreadable) {
+			unreadable = err
+			break
+		}
 		if err != nil {
 			return err
 		}
@@ -96,5 +101,5 @@ func writeJSONArray(out io.Writer, all statuses) error {
 		separator = ",\n"
 	}
 	fmt.Fprint(out, "\n]\n")
-	return nil
+	return unreadable
 }

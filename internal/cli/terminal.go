@@ -21,6 +21,8 @@ func openTerminal() terminal {
 	return terminal(fd)
 }
 
+func (t terminal) exists() bool { return t >= 0 }
+
 func (t terminal) close() { _ = unix.Close(int(t)) }
 
 // ownsTerminal reports whether file is the controlling terminal, with this

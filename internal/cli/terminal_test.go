@@ -94,3 +94,12 @@ func TestWaiterIsToldWhoHoldsAndCanBeInterrupted(t *testing.T) {
 	c.press("\x03", "prompt> ")
 	c.press("echo status $?; holdfast status --json a\n", "status 130", `"waiters":[]`)
 }
+
+func TestRunOnceWorkThatCatchesCtrlCIsUnknown(t *testing.T) {
+	c := newConsole(t)
+	c.press(`holdfast run --once 1h a -c 'trap "exit 0" INT; read word; echo "got $word"; read word'`+"\none\n", "got one")
+	c.press("\x03", "is now unknown", "prompt> ")
+	c.press(`holdfast run --once 1h b echo undisturbed`+"\n", "undisturbed", "prompt> ")
+	c.awaitStatus("a", "unknown")
+	c.awaitStatus("b", "done")
+}

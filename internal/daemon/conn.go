@@ -22,6 +22,16 @@ func Listen(ctx context.Context, address string) (net.Listener, error) {
 	return listener{plain.(*net.TCPListener)}, nil
 }
 
+// LimitSilence makes a request's connection fail as soon while it is written to as
+// while it is idle. Keep-alive probes stop when data is unacknowledged.
+func LimitSilence(ctx context.Context) {
+	if c, _ := ctx.Value(connKey{}).(*conn); c != nil {
+		if raw, err := c.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { limitUnacknowledged(fd, 10*time.Second) })
+		}
+	}
+}
+
 // CutOff reports whether a request's connection failed with no word from the other
 // end, which may therefore still be running. Package http ends the request's context
 // for that as it does for a hang-up.

@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/holdfast-lock/holdfast"
-	"github.com/holdfast-lock/holdfast/internal/problem"
 	"github.com/holdfast-lock/holdfast/lockotel"
 )
 
@@ -44,17 +42,4 @@ func Telemetry(logger *slog.Logger) ([]holdfast.ClientOption, http.Handler, erro
 	}}
 	opts := []holdfast.ClientOption{holdfast.WithLogger(logger), holdfast.WithObserver(metrics), holdfast.WithObserver(logs)}
 	return opts, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), nil
-}
-
-// Health answers 200 while the store does. The log has the reason when it does not.
-func Health(client *holdfast.Client) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
-		defer cancel()
-		if _, err := client.Status(ctx, "holdfast health check"); err != nil {
-			problem.Unavailable.New("the store did not answer").Write(w)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"html/template"
 	"net/http"
 	"slices"
@@ -56,7 +57,10 @@ func (s *server) list(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	found, truncated, err := s.collect(r.Context(), query.Get("prefix"), limit, func(holdfast.Status) bool { return true })
-	if err != nil {
+	unreadable := ""
+	if errors.Is(err, holdfast.ErrUnreadable) {
+		unreadable = err.Error()
+	} else if err != nil {
 		return err
 	}
 	names := make([]wire.Status, len(found))
@@ -64,9 +68,10 @@ func (s *server) list(w http.ResponseWriter, r *http.Request) error {
 		names[i] = wire.StatusOf(status)
 	}
 	writeJSON(w, struct {
-		Names     []wire.Status `json:"names"`
-		Truncated bool          `json:"truncated"`
-	}{names, truncated})
+		Names      []wire.Status `json:"names"`
+		Truncated  bool          `json:"truncated"`
+		Unreadable string        `json:"unreadable,omitempty"`
+	}{names, truncated, unreadable})
 	return nil
 }
 
@@ -103,7 +108,7 @@ func (s *server) page(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	if view.Error != nil {
+	if view.Error != nil && !errors.Is(view.Error, holdfast.ErrUnreadable) {
 		w.WriteHeader(problem.Of(view.Error).Status)
 	}
 	_ = pageTemplate().Execute(w, view)

@@ -29,7 +29,8 @@ paths:
       summary: Take a lock that is renewed while this connection is open, and released when it closes.
       description: >-
         To learn whether the lock lasted, or to record an outcome, call release with the handle before closing.
-        If the connection fails without being closed, renewal stops and the lock lasts until it expires.
+        If the connection fails without being closed, or came through a proxy, renewal stops when it ends and the
+        lock lasts until it expires, or is renewed by its handle.
       requestBody:
         required: true
         content:
@@ -44,7 +45,9 @@ paths:
                       description: Send a `renewed` event after each renewal. The caller must keep reading.
       responses:
         "200":
-          description: One event a line. The first is `granted`; `lost` or `detached` is the last.
+          description: >-
+            One event a line. The first is `granted`; `lost` or `detached` is the last. A line can start with
+            spaces, which keep a proxy from taking the connection for idle.
           content:
             application/x-ndjson:
               schema: {$ref: "#/components/schemas/Event"}
@@ -125,14 +128,15 @@ paths:
                 properties:
                   names: {type: array, items: {$ref: "#/components/schemas/Status"}}
                   truncated: {type: boolean}
+                  unreadable: {type: string, description: "Set if the store has damaged data whose names are not known."}
         default: {$ref: "#/components/responses/Problem"}
   /healthz:
     get:
       operationId: health
-      summary: Check that the store answers. Needs no token.
+      summary: Check that a lock can be taken. Needs no token.
       security: []
       responses:
-        "200": {description: It does.}
+        "200": {description: One was taken and released.}
         default: {$ref: "#/components/responses/Problem"}
   /metrics:
     get:
@@ -189,7 +193,7 @@ components:
           description: 10 seconds by default.
         wait:
           allOf: [{$ref: "#/components/schemas/Duration"}]
-          description: How long to wait in the queue, up to an hour. By default the call is a try.
+          description: How long to wait for the name, or for a store that is down, up to an hour. By default the call is a try.
         owner: {type: string, description: Up to 256 bytes that others see.}
         shared: {type: boolean, description: A reader's lock.}
         limit: {type: integer, minimum: 1, maximum: 10000, description: A semaphore with this many holders.}

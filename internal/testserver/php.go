@@ -13,18 +13,10 @@ import (
 // usually are, and returns its URL. Each env is NAME=value, for the scripts.
 func StartPHPSite(o Owner, root string, env ...string) string {
 	o.Helper()
-	dir, fpmAddr, addr := Dir(o), Addr(Port(o)), Addr(Port(o))
-	write := func(name, text string) string {
-		path := filepath.Join(dir, name)
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			o.Fatalf("%v", err)
-		}
-		return path
-	}
-
+	dir, fpmAddr := Dir(o), Addr(Port(o))
 	Run(o, Command{
 		Path: Program(o, "php-fpm", "/usr/sbin/php-fpm*"),
-		Args: []string{"--nodaemonize", "--allow-to-run-as-root", "--fpm-config", write("fpm.conf", fmt.Sprintf(`
+		Args: []string{"--nodaemonize", "--allow-to-run-as-root", "--fpm-config", writeConfig(o, dir, "fpm.conf", fmt.Sprintf(`
 [global]
 error_log = %s/fpm.log
 [site]
@@ -37,9 +29,29 @@ request_terminate_timeout = 60
 		Env: env, Ready: Listening(fpmAddr),
 	})
 
-	Run(o, Command{
+	_, url := StartNginx(o, strings.NewReplacer("ROOT", root, "FPM", fpmAddr).Replace(`
+root "ROOT";
+location / { rewrite ^ /index.php last; }
+location ~ \.php(/|$) {
+	fastcgi_split_path_info ^(.+?\.php)(/.*)$;
+	fastcgi_param SCRIPT_FILENAME $document_root$fastcgi_script_name;
+	fastcgi_param QUERY_STRING $query_string;
+	fastcgi_param REQUEST_METHOD $request_method;
+	fastcgi_param REQUEST_URI $request_uri;
+	fastcgi_param CONTENT_TYPE $content_type;
+	fastcgi_param CONTENT_LENGTH $content_length;
+	fastcgi_pass FPM;
+}`))
+	return url
+}
+
+// StartNginx runs nginx with the directives of one server block, and returns its URL.
+func StartNginx(o Owner, directives string) (*Process, string) {
+	o.Helper()
+	dir, addr := Dir(o), Addr(Port(o))
+	return Run(o, Command{
 		Path: Program(o, "nginx"),
-		Args: []string{"-e", "stderr", "-p", dir, "-c", write("nginx.conf", strings.NewReplacer("ADDR", addr, "ROOT", root, "FPM", fpmAddr).Replace(`
+		Args: []string{"-e", "stderr", "-p", dir, "-c", writeConfig(o, dir, "nginx.conf", fmt.Sprintf(`
 daemon off;
 master_process off;
 pid nginx.pid;
@@ -52,23 +64,20 @@ http {
 	scgi_temp_path scgi;
 	uwsgi_temp_path uwsgi;
 	server {
-		listen ADDR;
-		root "ROOT";
-		location / { rewrite ^ /index.php last; }
-		location ~ \.php(/|$) {
-			fastcgi_split_path_info ^(.+?\.php)(/.*)$;
-			fastcgi_param SCRIPT_FILENAME $document_root$fastcgi_script_name;
-			fastcgi_param QUERY_STRING $query_string;
-			fastcgi_param REQUEST_METHOD $request_method;
-			fastcgi_param REQUEST_URI $request_uri;
-			fastcgi_param CONTENT_TYPE $content_type;
-			fastcgi_param CONTENT_LENGTH $content_length;
-			fastcgi_pass FPM;
-		}
+		listen %s;
+		%s
 	}
 }
-`))},
+`, addr, directives))},
 		Ready: Listening(addr),
-	})
-	return "http://" + addr
+	}), "http://" + addr
+}
+
+func writeConfig(o Owner, dir, name, text string) string {
+	o.Helper()
+	path := filepath.Join(dir, name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		o.Fatalf("%v", err)
+	}
+	return path
 }

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // The watchdog takes over in init, so that it does not wait for the set-up of
@@ -30,17 +29,9 @@ func init() {
 	os.Exit(0)
 }
 
-const (
-	// longestNap bounds how late a timer can be after the machine has slept.
-	longestNap = 100 * time.Millisecond
-	// stragglerWait lets a helper, such as the tee of a pipeline, finish by itself.
-	stragglerWait = 200 * time.Millisecond
-	never         = instant(1<<63 - 1)
-)
-
 func serve(socket *os.File) {
 	// Caught and not ignored, because the command would inherit "ignore".
-	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
+	for _, s := range EndingSignals {
 		if !signal.Ignored(s) {
 			signal.Notify(make(chan os.Signal, 1), s)
 		}
@@ -79,13 +70,12 @@ func carryOut(first order, later <-chan order, report func(Event)) {
 		return
 	}
 	report(Event{Group: pid})
+	// Now that the command has its own, these keep a message from stopping this process.
+	signal.Ignore(syscall.SIGPIPE, syscall.SIGTTOU)
 
-	g := group{id: pid, grace: instant(first.Grace), deadline: first.KillAt, limit: never, sweepAt: never, killAt: never}
-	if first.AtMost > 0 {
-		g.limit = now() + instant(first.AtMost)
-	}
-	g.supervise(later, reap(pid), report)
-	report(Event{Ended: &g.ending})
+	s := newSupervisor(pid, first)
+	s.supervise(later, reap(), report)
+	report(Event{Ended: &s.ending})
 }
 
 func start(o order) (pid int, err error) {
@@ -126,101 +116,28 @@ func readOrders(decoder *json.Decoder) <-chan order {
 	return orders
 }
 
-// reap collects every child, and reports on the command.
-func reap(command int) <-chan syscall.WaitStatus {
-	statuses := make(chan syscall.WaitStatus)
+// A child is news of one of this process's children.
+type child struct {
+	pid    int
+	status syscall.WaitStatus
+}
+
+// reap collects every child, and closes its channel when none is left. On Linux that
+// means that no descendant is, since their orphans become children.
+func reap() <-chan child {
+	children := make(chan child)
 	go func() {
+		defer close(children)
 		for {
-			var status syscall.WaitStatus
-			switch pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil); {
-			case pid == command:
-				statuses <- status
+			var c child
+			var err error
+			switch c.pid, err = syscall.Wait4(-1, &c.status, syscall.WUNTRACED, nil); {
+			case err == nil:
+				children <- c
 			case errors.Is(err, syscall.ECHILD):
 				return
 			}
 		}
 	}()
-	return statuses
+	return children
 }
-
-// A group is the command and the processes that it started.
-type group struct {
-	id       int
-	grace    instant
-	deadline instant // of the lease
-	limit    instant // of --at-most
-	sweepAt  instant // for stragglers; never until the command has exited
-	killAt   instant // never until the group is being stopped
-	ending   Ending
-}
-
-func (g *group) supervise(orders <-chan order, statuses <-chan syscall.WaitStatus, report func(Event)) {
-	for !g.exited() || !errors.Is(syscall.Kill(-g.id, 0), syscall.ESRCH) {
-		nap := min(g.enforce(), longestNap)
-		if g.exited() {
-			nap = min(nap, 2*time.Millisecond) // nothing announces that a group is empty
-		}
-		select {
-		case <-time.After(nap):
-		case status := <-statuses:
-			if status.Stopped() {
-				report(Event{Suspended: status.StopSignal()})
-			} else {
-				g.ending.Status, g.sweepAt = status, now()+instant(stragglerWait)
-			}
-		case o, open := <-orders:
-			switch {
-			case !open:
-				orders, g.killAt = nil, 0
-			case o.Stop:
-				g.stop(Ordered)
-			case o.Signal != 0:
-				g.signal(o.Signal)
-			default:
-				g.deadline = max(g.deadline, o.KillAt)
-			}
-		}
-	}
-}
-
-func (g *group) exited() bool { return g.sweepAt != never }
-
-// enforce sends the signals that are due, and returns the time until the next.
-func (g *group) enforce() time.Duration {
-	t, termAt := now(), g.deadline-g.grace
-	switch {
-	case t >= termAt:
-		g.stop(Deadline)
-	case t >= g.limit:
-		g.stop(TimeLimit)
-	case t >= g.sweepAt:
-		g.stop(NotStopped)
-	}
-	if g.killAt == never {
-		return time.Duration(min(termAt, g.limit, g.sweepAt) - t)
-	}
-	if left := min(g.killAt, g.deadline) - t; left > 0 {
-		return time.Duration(left)
-	}
-	g.signal(syscall.SIGKILL)
-	return longestNap
-}
-
-func (g *group) stop(reason Reason) {
-	if g.killAt != never {
-		return
-	}
-	if g.exited() {
-		g.ending.Stragglers = true
-	} else {
-		g.ending.Stopped = reason
-	}
-	g.killAt = now() + g.grace
-	// Past the deadline, as after a sleep of the machine, nothing may run again.
-	if now() < g.deadline {
-		g.signal(syscall.SIGTERM)
-		g.signal(syscall.SIGCONT)
-	}
-}
-
-func (g *group) signal(s syscall.Signal) { _ = syscall.Kill(-g.id, s) }

@@ -9,6 +9,7 @@
 package watchdog
 
 import (
+	"slices"
 	"syscall"
 	"time"
 
@@ -49,6 +50,8 @@ type order struct {
 	Grace      time.Duration
 	AtMost     time.Duration
 
+	NoticeInterrupt bool
+
 	KillAt instant
 	Signal syscall.Signal
 	Stop   bool
@@ -64,7 +67,7 @@ const (
 	TimeLimit  Reason = "time limit"
 	Ordered    Reason = "ordered"
 	// Vanished means that the watchdog itself died, and this process killed the
-	// command's group in its place.
+	// command and its descendants in its place.
 	Vanished Reason = "vanished"
 )
 
@@ -74,7 +77,7 @@ type Event struct {
 	Group int
 	// Suspended is set when a signal has suspended the command.
 	Suspended syscall.Signal
-	// Ended is set in the last event, when no process of the group is left.
+	// Ended is set in the last event, when nothing is left to stop.
 	Ended *Ending
 }
 
@@ -85,4 +88,14 @@ type Ending struct {
 	Stopped    Reason
 	// Stragglers is set if the command exited and left processes that had to be stopped.
 	Stragglers bool
+	// Survivors is set if processes that could not be stopped have outlived the deadline.
+	Survivors bool
+	// Interrupted is set if the terminal signalled the command; see [Command.NoticeInterrupt].
+	Interrupted bool
 }
+
+// EndingSignals are those with which people and systems ask a program to end.
+var EndingSignals = []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}
+
+// IsEnding reports whether a signal is one of [EndingSignals].
+func IsEnding(s syscall.Signal) bool { return slices.Contains(EndingSignals, s) }

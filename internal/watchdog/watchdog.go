@@ -3,6 +3,7 @@
 package watchdog
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -28,7 +29,9 @@ type Command struct {
 	Env  []string // added to this process's environment
 	// Foreground gives the command the terminal that is on standard input.
 	Foreground bool
-	// KillAt is the deadline. The group gets SIGTERM Grace before it.
+	// NoticeInterrupt asks for [Ending.Interrupted], which costs a process.
+	NoticeInterrupt bool
+	// KillAt is the deadline. The command and its descendants get SIGTERM Grace before it.
 	KillAt time.Time
 	Grace  time.Duration
 	// AtMost, if positive, stops the command after that long.
@@ -49,6 +52,7 @@ func Start() (*Watchdog, error) {
 	if err != nil {
 		return nil, err
 	}
+	adoptOrphans() // for the case that the watchdog dies
 	// The socket keeps its number, so it displaces no file meant for the command.
 	ours, theirs := fds[0], fds[1]
 	defer func() { _ = syscall.Close(theirs) }()
@@ -68,7 +72,7 @@ func Start() (*Watchdog, error) {
 func (w *Watchdog) Run(c Command) <-chan Event {
 	first := order{
 		Path: []byte(c.Path), Scratch: []byte(c.Scratch), Env: c.Env, Foreground: c.Foreground,
-		Grace: c.Grace, AtMost: c.AtMost, KillAt: instantOf(c.KillAt),
+		Grace: c.Grace, AtMost: c.AtMost, KillAt: instantOf(c.KillAt), NoticeInterrupt: c.NoticeInterrupt,
 	}
 	for _, arg := range c.Args {
 		first.Args = append(first.Args, []byte(arg))
@@ -81,10 +85,7 @@ func (w *Watchdog) Run(c Command) <-chan Event {
 		for news := json.NewDecoder(w.socket); ; {
 			var event Event
 			if news.Decode(&event) != nil {
-				if group != 0 {
-					_ = syscall.Kill(-group, syscall.SIGKILL)
-				}
-				event = Event{Ended: &Ending{Stopped: Vanished}}
+				event = Event{Ended: &Ending{Stopped: Vanished, Survivors: !w.killInItsPlace(group)}}
 			}
 			group = max(group, event.Group)
 			if events <- event; event.Ended != nil {
@@ -93,6 +94,13 @@ func (w *Watchdog) Run(c Command) <-chan Event {
 		}
 	}()
 	return events
+}
+
+// killInItsPlace takes 0 for the group if the watchdog died before it told of one.
+func (w *Watchdog) killInItsPlace(group int) bool {
+	t := newTree(cmp.Or(group, w.pid))
+	t.bornAfter = birthOf(w.pid) // it has not been collected yet
+	return t.killAll()
 }
 
 // Extend moves the deadline later. It is too late once SIGTERM has been sent.

@@ -27,7 +27,8 @@ Nothing renews the lock, and nothing stops your work when it expires. Where one 
 does all the work, use run.`,
 		Example: `  handle=$(holdfast acquire --ttl 10m deploy) || exit
   ./migrate && holdfast renew "$handle" && ./restart
-  holdfast release "$handle"`,
+  result=$?
+  holdfast release "$handle" && exit $result`,
 		Args: oneArgument("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flag("ttl").Changed {

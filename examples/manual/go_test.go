@@ -1,0 +1,35 @@
+//go:build unix
+
+package manual
+
+import (
+	"os"
+	"strings"
+)
+
+// goProgram builds the block into the program testdata/NAME.go.txt, and runs that.
+func goProgram(name, want string) func(*reader) {
+	return func(r *reader) {
+		if strings.Contains(r.block, "redis://") {
+			r.replace("redis://localhost:6379", r.redis().URL())
+		}
+		r.wantLoopback(r.block)
+		imports, body := "", r.block
+		if strings.HasPrefix(body, "import (") {
+			end := strings.Index(body, ")\n") + 2
+			imports, body = body[:end], body[end:]
+		}
+		frame, err := os.ReadFile("testdata/" + name + ".go.txt")
+		r.check(err)
+		source := r.write("main.go", strings.NewReplacer("IMPORTS", imports, "RECIPE", body).Replace(string(frame)))
+		r.run(r.inCheckout("go run "+source), 0, want)
+	}
+}
+
+var goRecipes = []recipe{
+	{"README.md", "holdfast.Open", goProgram("open", "made 1 redemption")},
+	{"docs/double-redemption.md", "client.Do", goProgram("do", "made 1 redemption")},
+	{"docs/double-redemption.md", "client.Once", goProgram("once", "made 1 order, 19 repeats")},
+	{"docs/cron.md", "WithKeep", goProgram("cron", "made 1 report")},
+	{"docs/library.md", "lockhttp.Template", goProgram("middleware", "made 1 redemption")},
+}

@@ -1,0 +1,95 @@
+//go:build unix
+
+package manual
+
+import (
+	"os"
+	"strings"
+)
+
+var shellRecipes = []recipe{
+	{"README.md", "holdfast run backup", func(r *reader) {
+		shop, addr := startShop(r), r.freeAddr()
+		r.replace("redis://cache", r.redis().URL(), "http://127.0.0.1:9000", shop.URL)
+		lines := r.lines(3)
+		r.job("backup.sh", 0)
+		r.job("report", 0)
+		r.run(lines[0], 0)
+		r.run(lines[1], 0)
+		r.run(lines[1], 1, "is kept")
+		r.wantLog("backup.sh under backup", "report under report")
+		r.serve(lines[2]+" --listen "+addr, addr)
+		shop.wantOneRedemption(r, addr, "/redeem.php")
+	}},
+
+	{"docs/command.md", "holdfast run backup", func(r *reader) {
+		r.job("backup.sh", 0)
+		r.job("make", 0)
+		r.run("set -e\n"+r.block, 0)
+		r.wantLog("backup.sh under backup", "make under deploy", "make under deploy")
+	}},
+
+	{"docs/command.md", "holdfast acquire", func(r *reader) {
+		for _, c := range []struct {
+			migrate, restart, want int
+			ran                    []string
+		}{{0, 0, 0, []string{"migrate", "restart"}}, {3, 0, 3, []string{"migrate"}}, {0, 4, 4, []string{"migrate", "restart"}}} {
+			r.job("migrate", c.migrate)
+			r.job("restart", c.restart)
+			r.run(r.block, c.want)
+			r.wantLog(c.ran...)
+			r.run("holdfast status deploy", 0, "free")
+		}
+		r.write("restart", "#!/bin/sh\nholdfast break --now deploy\n")
+		r.run(r.block, 75, "lost")
+	}},
+
+	{"docs/cron.md", "--at-least 5m", func(r *reader) {
+		r.replace("redis://cache.internal:6379", r.redis().URL(), "/usr/local/bin/holdfast", r.program, "/opt/report", r.job("report", 0))
+		lines := r.lines(2)
+		r.env = append(r.env, lines[0])
+		for range 3 {
+			if output := r.run(r.cronCommand(lines[1]), 0); output != "" {
+				r.Fatalf("cron would mail %q", output)
+			}
+		}
+		r.wantLog("report under nightly-report")
+	}},
+
+	{"docs/cron.md", "--once 2d", func(r *reader) {
+		r.replace("/usr/local/bin/holdfast", r.program, "/opt/send-invoices", r.job("invoices", 3))
+		onDay := func(day string, code int) {
+			r.write("date", "#!/bin/sh\nexec /bin/date -d "+day+" \"$@\"\n")
+			r.run(r.cronCommand(r.lines(1)[0]), code)
+		}
+		onDay("2030-01-01", 3)
+		r.job("invoices", 0)
+		onDay("2030-01-01", 0)
+		onDay("2030-01-01", 0)
+		onDay("2030-01-02", 0)
+		r.wantLog("invoices under invoices:2030-01-01", "invoices under invoices:2030-01-01", "invoices under invoices:2030-01-02")
+	}},
+
+	{"docs/stores/files.md", "flock", func(r *reader) {
+		r.replace("/run/lock/backup", "old.lock")
+		r.write("backup.sh", "#!/bin/sh\nflock -n old.lock true; echo flock $?; holdfast run -qn backup true 2>/dev/null; echo holdfast $?\n")
+		r.run(r.block, 0, "flock 1", "holdfast 1")
+	}},
+
+	{"docs/stores/files.md", "install -d", func(r *reader) {
+		r.replace("deploy", "$(id -g)", "/var/lib/holdfast", "locks")
+		r.run(r.block+"umask 077; holdfast run a true", 0)
+		if info, err := os.Stat(r.dir + "/locks/names"); err != nil || info.Mode().Perm() != 0o770 {
+			r.Fatalf("the group cannot use what was made: %v, %v", info, err)
+		}
+	}},
+}
+
+// cronCommand returns what cron gives the shell for a line of a crontab.
+func (r *reader) cronCommand(line string) string {
+	command := strings.SplitN(line, " ", 6)[5]
+	if strings.Count(command, "%") != strings.Count(command, `\%`) {
+		r.Fatalf("cron would end the command at a %% in %s", command)
+	}
+	return strings.ReplaceAll(command, `\%`, "%")
+}

@@ -1,4 +1,5 @@
 <?php
+
 // Run by the Go tests, with the URLs of a server, of one whose store is down, and of a closed port.
 
 declare(strict_types=1);

@@ -4,8 +4,8 @@
 // A name's whole queue is one row. A client computes the row's next value with
 // package queue and saves it with one autocommit statement, which takes effect
 // only if the row is still what the client took it for and the server's clock
-// is where the client took it to be. No transaction is ever open, so a frozen
-// client holds no row lock.
+// is where the client took it to be. No transaction is ever open on a
+// name, so a frozen client holds no lock on its row.
 //
 // Since the server checks both assumptions, a client may guess them and not read
 // first: that a name is vacant, or still as this client left it. A right guess
@@ -14,7 +14,8 @@ package sqlstore
 
 import (
 	"context"
-	"errors"
+	"math"
+	"strconv"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
@@ -41,6 +42,8 @@ type Database interface {
 	Listen(ctx context.Context, ready func(), wake func(hint string)) error
 	// Diagnose describes the server and its settings. The table may be missing.
 	Diagnose(ctx context.Context) (driver.Report, error)
+	// Waits returns the record of what the statements wait for.
+	Waits() *Waits
 	// Close closes the connections that the Database opened.
 	Close() error
 }
@@ -62,12 +65,29 @@ type Row struct {
 	State []byte
 }
 
+// maxToken leaves room to count on without overflow.
+const maxToken = math.MaxInt64 - 1<<50
+
+// ParseRow makes a row of columns in text form, with "" for NULL. A number that
+// Holdfast cannot have written gives a row that is refused, never a vacant one.
+func ParseRow(name, version, token, ends string, state []byte) Row {
+	number := func(text string, otherwise int64) int64 {
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return n
+		}
+		return otherwise
+	}
+	return Row{
+		Name: name, Version: max(number(version, 0), 0), Token: min(number(token, maxToken), maxToken),
+		Ends: queue.Time(number(ends, math.MaxInt64)), State: state,
+	}
+}
+
 // A Reading is rows of one instant.
 type Reading struct {
 	Rows []Row
 	// Now is the server's time as the statement began.
-	Now      queue.Time
-	ReadOnly bool
+	Now queue.Time
 }
 
 // A Write replaces a row, if the server's clock is between From and Until when
@@ -85,27 +105,3 @@ type Write struct {
 	// consists of letters and digits.
 	Wake string
 }
-
-// The kinds of error that a store acts on. A [Database] attaches them with [Mark].
-var (
-	// ErrNoTable means that the table does not exist.
-	ErrNoTable = errors.New("no such table")
-	// ErrCollided means that the server undid the statement because of a
-	// concurrent one, and a repeat is likely to work.
-	ErrCollided = errors.New("statement collided with another")
-	// ErrUndone means that the server undid the statement, perhaps because of
-	// just one of its rows.
-	ErrUndone = errors.New("statement was undone")
-	// ErrNoPush means that this database cannot wake waiters.
-	ErrNoPush = errors.New("notifications are not available")
-)
-
-// Mark returns an error that reads as err and also matches kind.
-func Mark(err, kind error) error { return marked{err, kind} }
-
-type marked struct {
-	error
-	kind error
-}
-
-func (m marked) Unwrap() []error { return []error{m.error, m.kind} }

@@ -2,10 +2,8 @@ package sqlstore
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"net"
+	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
 )
@@ -14,9 +12,10 @@ import (
 func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
 	ctx, cancel := s.bind(ctx)
 	defer cancel()
+	began := time.Now()
 	refusal := s.rehearse(ctx)
 	if refusal != nil && !driver.IsRefusal(refusal) {
-		return driver.Report{}, refusal
+		return driver.Report{}, s.db.Waits().explain(refusal, began)
 	}
 	report, err := s.db.Diagnose(ctx)
 	if err != nil {
@@ -26,9 +25,11 @@ func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
 		"A failover to a replica that is behind can forget a grant or a run-once record.",
 		"Leases run on the server's wall clock, so setting it forward ends them early.")
 	if refusal != nil {
-		report.Findings = append(report.Findings, driver.Finding{
-			Danger: true, Problem: "The database refuses a statement that Holdfast needs.", Remedy: refusal.Error(),
-		})
+		problem := "The database cannot run a statement that Holdfast needs."
+		if errors.Is(refusal, ErrReadOnly) {
+			problem = "The database is read-only, so no lock can be taken or renewed."
+		}
+		report.Findings = append(report.Findings, driver.Finding{Danger: true, Problem: problem, Remedy: refusal.Error()})
 	}
 	return report, nil
 }
@@ -44,21 +45,4 @@ func (s *Store) rehearse(ctx context.Context) error {
 	}
 	_, err := s.db.Sweep(ctx, -1, -1, 1)
 	return err
-}
-
-// ExplainConnection adds the remedy to an error that is not the server's answer.
-func ExplainConnection(server string, err error) error {
-	var dial *net.OpError
-	switch {
-	case errors.Is(err, context.Canceled):
-		return err
-	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return driver.Refuse(fmt.Errorf("the certificate of %s is not trusted; name its authority in the URL, and use the host that it is for: %w", server, err))
-	case errors.As(err, &dial) && dial.Op == "dial", errors.As(err, new(*net.DNSError)):
-		return fmt.Errorf("cannot reach %s; check the host and port, and that it is running: %w", server, err)
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%s did not answer; check its load, the network and that the pool has a free connection: %w", server, err)
-	default:
-		return fmt.Errorf("the connection to %s failed: %w", server, err)
-	}
 }

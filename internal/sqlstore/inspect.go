@@ -3,23 +3,31 @@ package sqlstore
 import (
 	"context"
 	"errors"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
 )
 
-const listPage = 250
+const (
+	listPage = 250
+	maxName  = 512
+)
 
 // Inspect implements [driver.Store].
 func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, error) {
 	ctx, cancel := s.bind(ctx)
 	defer cancel()
+	began := time.Now()
 	rows, err := s.readExisting(ctx, []string{name})
 	switch {
 	case errors.Is(err, ErrNoTable):
 		return driver.Snapshot{Name: name}, nil
 	case err != nil:
-		return driver.Snapshot{}, err
+		return driver.Snapshot{}, s.db.Waits().explain(err, began)
 	}
 	return snapshot(rows[0].row, rows[0].at.now)
 }
@@ -28,9 +36,10 @@ func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, erro
 func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snapshot) bool) error {
 	ctx, cancel := s.bind(ctx)
 	defer cancel()
-	// No name is below "\x01", unlike the floor's, and UTF-8 has no byte 0xff.
-	from, before := max(prefix, "\x01"), prefix+"\xff"
+	// The range leaves out the floor, but no other row, whatever bytes its name has.
+	from, before := max(prefix, FloorName+"\x00"), prefix+strings.Repeat("\xff", maxName+1)
 	for {
+		began := time.Now()
 		pageCtx, cancel := context.WithTimeout(ctx, driver.PageTimeout)
 		page, err := s.db.ReadRange(pageCtx, from, before, listPage)
 		cancel()
@@ -38,14 +47,15 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 		case errors.Is(err, ErrNoTable):
 			return nil
 		case err != nil:
-			return err
-		case page.ReadOnly:
-			return ErrReadOnly
+			return s.db.Waits().explain(err, began)
 		}
 		for _, row := range page.Rows {
 			shot, err := snapshot(row, page.Now)
-			if err != nil || (!shot.Idle() && !visit(shot)) {
-				return err
+			if err != nil || (!shot.Idle() && !isName(row.Name)) {
+				shot = driver.Snapshot{Name: row.Name, Foreign: &driver.Foreign{Kind: "unreadable row (damaged, or in a newer Holdfast format)"}}
+			}
+			if !shot.Idle() && !visit(shot) {
+				return nil
 			}
 			from = row.Name + "\x00"
 		}
@@ -53,6 +63,10 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 			return nil
 		}
 	}
+}
+
+func isName(text string) bool {
+	return len(text) <= maxName && utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
 }
 
 func snapshot(row Row, now queue.Time) (driver.Snapshot, error) {

@@ -82,7 +82,7 @@ func (s *Store) startListener() {
 		for {
 			err := s.db.Listen(s.ctx, func() { s.setListener(listening) }, s.wake)
 			s.setListener(deaf)
-			if errors.Is(err, ErrNoPush) || !s.sleep(time.Second) {
+			if errors.Is(err, ErrNoPush) || !sleep(s.ctx, time.Second) {
 				return
 			}
 		}

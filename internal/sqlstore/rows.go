@@ -17,10 +17,6 @@ import (
 // parkAfter is the life beyond which a row is parked. See [Write.ParkedUntil].
 const parkAfter = 2 * time.Minute
 
-// ErrReadOnly is the answer of a server that takes no writes. It is refused for
-// reads too, since a replica can be behind.
-var ErrReadOnly = driver.Refuse(errors.New("the database is read-only, as a replica is: point the store at the primary"))
-
 // found is a row and when it was read. A row that is absent has version 0.
 type found struct {
 	row Row
@@ -58,9 +54,6 @@ func (s *Store) readExisting(ctx context.Context, names []string) ([]found, erro
 	reading, err := s.db.Read(ctx, append(slices.Clip(names), FloorName))
 	if err != nil {
 		return nil, err
-	}
-	if reading.ReadOnly {
-		return nil, ErrReadOnly
 	}
 	byName := make(map[string]Row, len(reading.Rows))
 	for _, row := range reading.Rows {
@@ -115,14 +108,21 @@ func (s *Store) writeRows(ctx context.Context, writes []Write) ([]bool, error) {
 // has the row's State decoded, it gives that up as known.
 func decode(row Row, known *queue.State, at moment) (state *queue.State, err error) {
 	switch {
+	case at.floor >= maxToken:
+		return nil, driver.Refuse(errors.New("the row with the empty name has an impossible token; set it to the greatest token that was given out"))
+	case row.Token >= maxToken, row.Ends == math.MaxInt64:
+		err = errors.New("its token or its end is impossible")
 	case row.Ends <= at.now:
 		state = new(queue.State)
+	case row.Version == 0:
+		err = errors.New("its version is not a positive number")
 	case known != nil:
 		state = known
 	default:
-		if state, err = queue.Decode(row.State); err != nil {
-			return nil, driver.Refuse(fmt.Errorf("the row of %q cannot be read, so the name is refused until that row runs out or is deleted: %w", row.Name, err))
-		}
+		state, err = queue.Decode(row.State)
+	}
+	if err != nil {
+		return nil, driver.Refuse(fmt.Errorf("the row of %q cannot be read, so the name is refused until that row runs out or is deleted: %w", row.Name, err))
 	}
 	state.LastToken = max(state.LastToken, row.Token, at.floor)
 	return state, nil

@@ -116,7 +116,7 @@ func (s *Store) raiseFloor() (cutoff queue.Time, raised int64, won bool, err err
 	ctx, cancel := context.WithTimeout(s.ctx, defaultTimeout)
 	defer cancel()
 	rows, err := s.readExisting(ctx, []string{FloorName})
-	if err != nil || !sweepIsDue(rows[0].row, rows[0].at.now) {
+	if err != nil || rows[0].row.Token >= maxToken || !sweepIsDue(rows[0].row, rows[0].at.now) {
 		return 0, 0, false, err
 	}
 	floor, at := rows[0].row, rows[0].at

@@ -59,6 +59,7 @@ type slot struct {
 // database has confirmed the queue that it was applied to.
 func update[T any](ctx context.Context, s *Store, c call, change func(*queue.State, moment) T) (none T, _ error) {
 	var result T
+	began := time.Now()
 	c.ctx, c.done = ctx, make(chan error, 1)
 	c.apply = func(state *queue.State, at moment) { result = change(state, at) }
 
@@ -75,13 +76,13 @@ func update[T any](ctx context.Context, s *Store, c call, change func(*queue.Sta
 	select {
 	case err := <-c.done:
 		if err != nil {
-			return none, err
+			return none, s.db.Waits().explain(err, began)
 		}
 		return result, nil
 	case <-c.abort:
 		return none, context.Canceled
 	case <-ctx.Done():
-		return none, ctx.Err()
+		return none, s.db.Waits().explain(ctx.Err(), began)
 	}
 }
 
@@ -153,7 +154,7 @@ func (s *Store) serve(n *slot) {
 		r, err := s.attempt(n, calls)
 		if err == nil && !r.confirmed {
 			conflicts++
-			s.sleep(backoff(time.Since(began), conflicts, r.forHolder))
+			sleep(s.ctx, backoff(time.Since(began), conflicts, r.forHolder))
 			s.mu.Lock()
 			n.pollDue = true // with no calls, the poll must still be repeated
 			continue
@@ -164,7 +165,7 @@ func (s *Store) serve(n *slot) {
 			err = errClosed
 		}
 		if err != nil {
-			s.dismissWaiters(n, err)
+			s.dismissWaiters(n, s.db.Waits().explain(err, began))
 		} else {
 			s.informWaiters(n, r.state, r.at.now)
 		}
@@ -198,8 +199,7 @@ func (s *Store) attempt(n *slot, calls []*call) (round, error) {
 	deadline := deadlineOf(calls)
 	if at, ok := s.clock.guess(); ok && len(calls) > 0 && !n.contested {
 		// Only a write can confirm a guess, so one that changes nothing is useless.
-		// A read follows a refusal too, as it drops a connection to a demoted server.
-		if r, err := s.play(n, calls, at, deadline); r.confirmed || (err != nil && !driver.IsRefusal(err)) {
+		if r, err := s.play(n, calls, at, deadline); r.confirmed || err != nil {
 			return r, err
 		}
 	}
@@ -310,17 +310,5 @@ func (s *Store) forgetStaleSlots() {
 			n.isolated = false
 			s.rest(n)
 		}
-	}
-}
-
-// sleep reports whether the store is still open.
-func (s *Store) sleep(d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-s.ctx.Done():
-		return false
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // A MySQL is one MariaDB or MySQL server with the database "holdfast". The user
@@ -20,7 +21,7 @@ type MySQL struct {
 	Addr   string
 	Socket string
 
-	client string
+	client, dump string
 }
 
 // StartMySQL starts MariaDB with extra command-line arguments, such as
@@ -40,10 +41,11 @@ func StartMySQL(o Owner, extraArgs ...string) *MySQL {
 	if override := os.Getenv("HOLDFAST_TEST_MYSQLD"); override != "" {
 		server = Program(o, override)
 		m.client = Program(o, "mysql", filepath.Join(filepath.Dir(server), "mysql"))
+		m.dump = filepath.Join(filepath.Dir(m.client), "mysqldump")
 		install = exec.Command(server, append(common, "--initialize-insecure")...)
 		extraArgs = append([]string{"--mysqlx=OFF"}, extraArgs...)
 	} else {
-		server, m.client = Program(o, "mariadbd"), Program(o, "mariadb")
+		server, m.client, m.dump = Program(o, "mariadbd"), Program(o, "mariadb"), "mariadb-dump"
 		install = exec.Command(Program(o, "mariadb-install-db"),
 			append(common, "--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve")...)
 	}
@@ -77,6 +79,21 @@ func (m *MySQL) SQL(statements string) string {
 		m.owner.Fatalf("%v", err)
 	}
 	return rows
+}
+
+// Dump returns the command that dumps the database "holdfast", with extra arguments.
+func (m *MySQL) Dump(extraArgs ...string) *exec.Cmd {
+	m.owner.Helper()
+	args := []string{"--no-defaults", "--user=root", "--protocol=socket", "--socket=" + m.Socket}
+	return exec.Command(Program(m.owner, m.dump), slices.Concat(args, extraArgs, []string{"holdfast"})...)
+}
+
+// RestartWith shuts the server down cleanly and starts it with more arguments.
+func (m *MySQL) RestartWith(extraArgs ...string) {
+	m.owner.Helper()
+	m.Stop(syscall.SIGTERM)
+	m.command.Args = append(m.command.Args, extraArgs...)
+	m.Start()
 }
 
 // KillConnections ends every session that came in over TCP.

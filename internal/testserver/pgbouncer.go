@@ -5,6 +5,7 @@ package testserver
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 )
 
 // A PgBouncer pools connections to a [Postgres] in transaction mode.
@@ -14,7 +15,8 @@ type PgBouncer struct {
 }
 
 // StartPgBouncer starts a pooler in front of a server's database "holdfast".
-func StartPgBouncer(o Owner, server *Postgres) *PgBouncer {
+// Extra lines of its configuration override the others.
+func StartPgBouncer(o Owner, server *Postgres, extraLines ...string) *PgBouncer {
 	o.Helper()
 	port := Port(o)
 	config := filepath.Join(unprivilegedDir(o), "pgbouncer.ini")
@@ -32,7 +34,8 @@ server_round_robin = 1
 max_client_conn = 500
 log_connections = 0
 log_disconnections = 0
-`, server.port, port))
+%s
+`, server.port, port, strings.Join(extraLines, "\n")))
 	command := Command{Path: Program(o, "pgbouncer"), Args: []string{config}, User: unprivileged(o), Ready: Listening(Addr(port))}
 	return &PgBouncer{Process: Run(o, command), Addr: Addr(port)}
 }

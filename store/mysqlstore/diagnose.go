@@ -14,7 +14,10 @@ import (
 // that no variable has.
 type settings map[string]string
 
-const variablesQuery = `SHOW VARIABLES WHERE Variable_name IN ('version', 'hostname', 'port',
+// variablesQuery is no SHOW, which cannot override sql_select_limit.
+const variablesQuery = `SELECT LOWER(variable_name) AS k, variable_value AS v
+	FROM /*M! information_schema.session_variables */ /*!50706 performance_schema.session_variables */
+	WHERE LOWER(variable_name) IN ('version', 'hostname', 'port',
 	'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'binlog_format', 'wsrep_on',
 	'group_replication_group_name', 'group_replication_single_primary_mode',
 	'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled')`
@@ -27,9 +30,10 @@ func (d *database) Diagnose(ctx context.Context) (driver.Report, error) {
 	found := settings{}
 	for _, query := range []string{
 		variablesQuery,
-		"SELECT 'table schema', " + schema,
-		fmt.Sprintf("SELECT 'table engine', engine FROM information_schema.tables WHERE table_schema = %s AND table_name = '%s'", schema, d.table.Name),
+		"SELECT 'table schema' AS k, " + schema + " AS v",
+		fmt.Sprintf("SELECT 'table engine' AS k, engine AS v FROM information_schema.tables WHERE table_schema = %s AND table_name = '%s'", schema, d.table.Name),
 	} {
+		query = bytesOf("CONVERT(k USING utf8mb4)") + "," + bytesOf("CONVERT(v USING utf8mb4)") + " FROM (" + query + " LIMIT 100) found LIMIT 100"
 		err := d.query(ctx, query, func(rows *sql.Rows) error {
 			var name, value sql.NullString
 			err := rows.Scan(&name, &value)

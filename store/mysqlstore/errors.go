@@ -3,6 +3,7 @@ package mysqlstore
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -12,29 +13,64 @@ import (
 
 // The server's error numbers.
 const (
+	errCannotCreate    = 1005
+	errCannotLock      = 1015
+	errRecordChanged   = 1020
+	errEngine          = 1030
+	errReadOnlyTable   = 1036
 	errDatabaseDenied  = 1044
 	errLoginDenied     = 1045
-	errUnknownDatabase = 1049
 	errNoDatabase      = 1046
+	errUnknownDatabase = 1049
 	errUnknownColumn   = 1054
-	errRecordChanged   = 1020
+	errSyntax          = 1064
+	errHostBlocked     = 1129
 	errHostDenied      = 1130
 	errTableDenied     = 1142
 	errColumnDenied    = 1143
 	errNoSuchTable     = 1146
 	errPacketTooLarge  = 1153
 	errNoSuchIndex     = 1176
+	errUnknownVariable = 1193
 	errLockWaitTimeout = 1205
+	errReadOnlyLocks   = 1207
 	errDeadlock        = 1213
+	errOwnReadLock     = 1223
+	errPrivilegeDenied = 1227
+	errNotSupported    = 1235
+	errLoginMethod     = 1251
 	errOptionPrevents  = 1290
+	errUnknownFunction = 1305
+	errNoDefault       = 1364
 	errDataTooLong     = 1406
 	errTooManyPrepared = 1461
+	errPluginMissing   = 1524
 	errTriggerSignal   = 1644
+	errStatementBinlog = 1665
 	errPluginDenied    = 1698
 	errReadOnlySession = 1792
+	errMustSetPassword = 1820
 	errReadOnlyMode    = 1836
+	errPasswordExpired = 1862
+	errReadOnlyEngine  = 1874
+	errForcedRecovery  = 1881
+	errAccountLocked   = 3118
 	errTLSRequired     = 3159
+	errAccountBlocked  = 3955
+	errMariaDBBlocked  = 4150
+	errMariaDBLocked   = 4151
 )
+
+// engineIsReadOnly is the engine's own error number, which some errors only quote.
+const engineIsReadOnly = " 165 "
+
+// number returns 0 for an error that is not the server's answer.
+func number(err error) uint16 {
+	if answer, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return answer.Number
+	}
+	return 0
+}
 
 // explain adds the remedy to an error, and marks what the store acts on. It
 // returns nil for nil.
@@ -42,31 +78,46 @@ func (d *database) explain(err error) error {
 	refuse := func(format string, args ...any) error {
 		return driver.Refuse(fmt.Errorf("%s %s: %w", d.server, fmt.Sprintf(format, args...), err))
 	}
-	answer, answered := errors.AsType[*mysql.MySQLError](err)
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, driver.IsRefusal(err):
+		return err
+	case errors.Is(err, mysql.ErrCleartextPassword), errors.Is(err, mysql.ErrNativePassword), errors.Is(err, mysql.ErrOldPassword), errors.Is(err, mysql.ErrUnknownPlugin):
+		return refuse("asks for a way of logging in that is not allowed; change the user's authentication plugin")
+	case errors.Is(err, mysql.ErrPktTooLarge):
+		return refuse("takes no statement this long; raise maxAllowedPacket in the pool's settings")
 	case errors.Is(err, mysql.ErrNoTLS):
 		return refuse("does not offer TLS; turn it on there, or take the tls parameters out of the URL")
-	case !answered:
+	case number(err) == 0:
 		return sqlstore.ExplainConnection(d.server, err)
 	}
 
-	switch answer.Number {
-	case errLoginDenied, errHostDenied, errPluginDenied:
+	switch number(err) {
+	case errLoginDenied, errHostDenied, errPluginDenied, errLoginMethod, errPluginMissing:
 		return refuse("refused the login; check the user and password, and whether that user needs TLS or another host")
+	case errAccountLocked, errAccountBlocked, errMariaDBLocked, errMariaDBBlocked, errHostBlocked:
+		return refuse("has locked this account or blocked this host; have an administrator lift that")
+	case errMustSetPassword, errPasswordExpired:
+		return refuse("says that this user's password has expired; set a new one")
 	case errTLSRequired:
 		return refuse("requires TLS; add tls=true or tls_ca=FILE to the URL")
 	case errUnknownDatabase, errNoDatabase:
 		return refuse("has no such database; create it, or name another")
 	case errDatabaseDenied:
 		return refuse("denies this user the database; check that it exists, and grant SELECT, INSERT, UPDATE and DELETE on the table %s", d.table)
-	case errTableDenied, errColumnDenied:
+	case errTableDenied, errColumnDenied, errPrivilegeDenied:
 		return refuse("denies this user a right; create the table %s with the output of `holdfast schema`, and grant SELECT, INSERT, UPDATE and DELETE on it", d.table)
-	case errUnknownColumn, errNoSuchIndex:
+	case errUnknownColumn, errNoSuchIndex, errNoDefault:
 		return refuse("has a table %s that is not Holdfast's; name another with ?table=", d.table)
-	case errOptionPrevents, errReadOnlySession, errReadOnlyMode:
-		return refuse("is read-only, as a replica is; point the store at the primary")
+	case errSyntax, errUnknownVariable, errUnknownFunction, errNotSupported:
+		return d.unlikeMySQL("it does not understand a statement (" + err.Error() + ")")
+	case errStatementBinlog:
+		return refuse("cannot log Holdfast's writes as statements; set binlog_format to ROW or MIXED")
+	case errOptionPrevents, errReadOnlySession, errReadOnlyMode, errReadOnlyTable, errReadOnlyEngine, errReadOnlyLocks, errForcedRecovery, errOwnReadLock:
+		return sqlstore.ReadOnly(d.server, err)
+	case errCannotCreate, errCannotLock, errEngine:
+		if strings.Contains(err.Error(), engineIsReadOnly) {
+			return sqlstore.ReadOnly(d.server, err)
+		}
 	case errPacketTooLarge:
 		return refuse("takes no statement this long; raise max_allowed_packet")
 	case errNoSuchTable:
@@ -74,10 +125,10 @@ func (d *database) explain(err error) error {
 	case errDeadlock, errRecordChanged:
 		return sqlstore.Mark(err, sqlstore.ErrCollided)
 	case errLockWaitTimeout:
-		return sqlstore.Mark(fmt.Errorf("another session keeps a row of %s locked; end its transaction: %w", d.table, err), sqlstore.ErrUndone)
+		return sqlstore.Mark(fmt.Errorf("another session has locked the table %s or a row of it, as a dump, LOCK TABLES, FLUSH TABLES WITH READ LOCK and DDL do; "+
+			"dump with --single-transaction, or end its transaction: %w", d.table, err), sqlstore.ErrLocked)
 	case errDataTooLong, errTriggerSignal:
 		return sqlstore.Mark(fmt.Errorf("%s: %w", d.server, err), sqlstore.ErrUndone)
-	default:
-		return fmt.Errorf("%s: %w", d.server, err)
 	}
+	return fmt.Errorf("%s: %w", d.server, err)
 }

@@ -31,10 +31,12 @@ type Options struct {
 
 // New returns a store over a pool of github.com/go-sql-driver/mysql, whose
 // sessions must have autocommit on. It does not touch the server, and closing the
-// store leaves the pool open.
+// store leaves the pool open. Before its first write the store checks that the
+// server behaves as MySQL does, and refuses one that does not.
 //
 // The store borrows a connection for one statement at a time. If your own work
-// can use up the pool, renewals wait behind it and leases can be lost.
+// can use up the pool, renewals wait behind it and leases can be lost. It closes the
+// connections that it finds read-only.
 func New(pool *sql.DB, options Options) (*Store, error) {
 	if pool == nil {
 		return nil, driver.Invalidf("mysqlstore.New needs a pool, and got nil")
@@ -70,9 +72,9 @@ func open(ctx context.Context, url string) (driver.Store, error) {
 	pool.SetMaxIdleConns(maxConnections)
 	db := newDatabase(pool, target.table, "MySQL at "+target.config.Addr)
 	db.ownsPool = true
-	if err := pool.PingContext(ctx); err != nil {
+	if err := db.connect(ctx); err != nil {
 		_ = pool.Close()
-		return nil, db.explain(err)
+		return nil, err
 	}
 	return &Store{sqlstore.New(db)}, nil
 }

@@ -16,20 +16,30 @@ import (
 	"github.com/holdfast-lock/holdfast/internal/testserver"
 )
 
+func openPool(t *testing.T, addr, params string) *sql.DB { return openPoolAs(t, "root", addr, params) }
+
+func openPoolAs(t *testing.T, user, addr, params string) *sql.DB {
+	pool, err := sql.Open("mysql", user+"@tcp("+addr+")/holdfast?"+params)
+	sqltest.Check(t, err)
+	t.Cleanup(func() { _ = pool.Close() })
+	return pool
+}
+
+func newStore(t *testing.T, pool *sql.DB, table string) driver.Store {
+	store, err := New(pool, Options{Table: table})
+	sqltest.Check(t, err)
+	t.Cleanup(func() { _ = store.Close() })
+	return store
+}
+
+func over(t *testing.T, pool *sql.DB, table string) *holdfast.Client {
+	return sqltest.Client(t, newStore(t, pool, table))
+}
+
 func TestServer(t *testing.T) {
 	certs := testserver.NewCerts(t)
 	m, server := start(t, "--ssl-ca="+certs.CA, "--ssl-cert="+certs.ServerCert, "--ssl-key="+certs.ServerKey)
-	pool := func(t *testing.T, params string) *sql.DB {
-		pool, err := sql.Open("mysql", "root@tcp("+m.Addr+")/holdfast?"+params)
-		sqltest.Check(t, err)
-		t.Cleanup(func() { _ = pool.Close() })
-		return pool
-	}
-	over := func(t *testing.T, pool *sql.DB, table string) *holdfast.Client {
-		store, err := New(pool, Options{Table: table})
-		sqltest.Check(t, err)
-		return sqltest.Client(t, store)
-	}
+	pool := func(t *testing.T, params string) *sql.DB { return openPool(t, m.Addr, params) }
 	begin := func(t *testing.T, pool *sql.DB, statement string) *sql.Tx {
 		tx, err := pool.BeginTx(t.Context(), nil)
 		sqltest.Check(t, err)
@@ -46,7 +56,18 @@ func TestServer(t *testing.T) {
 			return db
 		},
 		Begin: func(t *testing.T, statement string) { begin(t, pool(t, ""), statement) },
+		Addr:  m.Addr,
+		OverPool: func(t *testing.T, addr, table string) (driver.Store, func()) {
+			shared := openPool(t, addr, "")
+			shared.SetMaxOpenConns(1)
+			return newStore(t, shared, table), func() { begin(t, shared, "DO 1") }
+		},
+		Bytes: "X'%x'", AllowNull: "MODIFY %s BIGINT NULL",
 	})
+
+	t.Run("UnlikeMySQL", func(t *testing.T) { unlikeMySQL(t, m) })
+	t.Run("SettingsDoNotMatter", func(t *testing.T) { settingsDoNotMatter(t, m) })
+	t.Run("LockedTable", func(t *testing.T) { lockedTable(t, m) })
 
 	t.Run("BusyLockSparesTheCallersTransaction", func(t *testing.T) {
 		server.SQL("CREATE TABLE orders (id INT)")
@@ -78,7 +99,7 @@ func TestServer(t *testing.T) {
 	})
 
 	t.Run("SQLModesDoNotMatter", func(t *testing.T) {
-		if !strings.Contains(m.SQL("SELECT VERSION()"), "MariaDB") {
+		if !isMariaDB(m) {
 			t.Skip("only MariaDB has these modes")
 		}
 		for _, mode := range []string{"SIMULTANEOUS_ASSIGNMENT", "ORACLE,EMPTY_STRING_IS_NULL"} {
@@ -146,31 +167,21 @@ func TestServer(t *testing.T) {
 		sqltest.WantFindings(t, url, "DELETE command denied")
 		sqltest.WantRefusal(t, m.URL()+"?table=theirs", "not Holdfast's")
 
+		server.SQL("REVOKE INSERT, UPDATE ON holdfast.* FROM app@'127.0.0.1'")
+		_, err = sqltest.Open(t, url).Status(t.Context(), "a")
+		sqltest.Check(t, err)
+		sqltest.WantRefusal(t, url, "denies this user a right")
+		server.SQL("ALTER USER app@'127.0.0.1' PASSWORD EXPIRE")
+		sqltest.WantRefusal(t, url, "expired")
+		server.SQL("ALTER USER app@'127.0.0.1' ACCOUNT LOCK")
+		sqltest.WantRefusal(t, url, "locked this account")
+
 		lease := sqltest.Take(t, sqltest.Open(t, m.URL()), "demoted")
 		server.SQL("SET GLOBAL read_only = 1")
 		defer server.SQL("SET GLOBAL read_only = 0")
-		sqltest.WantRefusal(t, m.URL(), "primary")
+		sqltest.WantPassingRefusal(t, m.URL(), "primary")
 		if err := lease.Renew(t.Context()); !driver.IsRefusal(err) {
 			t.Errorf("Renew on a read-only server: %v", err)
-		}
-	})
-
-	t.Run("RenewalLeavesADemotedPrimary", func(t *testing.T) {
-		server.SQL("CREATE USER plain@'127.0.0.1'; GRANT ALL ON holdfast.* TO plain@'127.0.0.1'")
-		pool, err := sql.Open("mysql", "plain@tcp("+m.Addr+")/holdfast")
-		sqltest.Check(t, err)
-		t.Cleanup(func() { _ = pool.Close() })
-		db := sqltest.WithoutSweeps(newDatabase(pool, sqlstore.Table{Name: "demoted"}, "MySQL"))
-		lease := sqltest.Take(t, sqltest.Client(t, sqlstore.New(db)), "a")
-
-		server.SQL("SET GLOBAL read_only = 1")
-		defer server.SQL("SET GLOBAL read_only = 0")
-		open := pool.Stats().OpenConnections
-		if err := lease.Renew(t.Context()); !driver.IsRefusal(err) {
-			t.Fatalf("Renew on a read-only server: %v", err)
-		}
-		if pool.Stats().OpenConnections >= open {
-			t.Fatal("the next renewal would use the same connection, and never reach a new primary")
 		}
 	})
 
@@ -188,6 +199,8 @@ func TestServer(t *testing.T) {
 
 	t.Run("KilledConnections", func(t *testing.T) { sqltest.Disruption(t, server, m.KillConnections) })
 	t.Run("Restart", func(t *testing.T) { sqltest.Disruption(t, server, m.Restart) })
+
+	t.Run("Failover", func(t *testing.T) { failover(t, m) })
 
 	t.Run("HungAndUnreachable", func(t *testing.T) {
 		m.Freeze()

@@ -29,13 +29,12 @@ func parseURL(raw string) (target, error) {
 	config.User, config.Passwd, config.DBName = u.User, u.Password, strings.TrimPrefix(u.Path, "/")
 	config.Logger = &mysql.NopLogger{}
 	config.Params = map[string]string{
-		"autocommit": "1",
-		// The short wait keeps a row that someone has locked from holding up those
-		// that share a statement with it.
+		"autocommit": "1", "completion_type": "0", "character_set_results": "utf8mb4",
+		// MySQL cannot set this for one statement. See sqlstore.RowLockWait.
 		"innodb_lock_wait_timeout": "1",
 		// A prepared statement's bytes travel as text, which the server converts
 		// between these two and, in one mode, turns into NULL if it is empty.
-		"character_set_client": "utf8mb4", "character_set_connection": "utf8mb4", "sql_mode": "'TRADITIONAL'",
+		"character_set_client": "utf8mb4", "character_set_connection": "utf8mb4", "sql_mode": "TRADITIONAL",
 	}
 
 	if socket := u.Params.String("socket", ""); socket != "" {

@@ -5,12 +5,10 @@ import (
 	"context"
 	"database/sql"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"math/bits"
 	"strconv"
 
-	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/sqlstore"
 )
 
@@ -26,24 +24,33 @@ const columns = "(name,version,token,ends,parked_until,state)"
 const rowApplies = 1 << sqlstore.MaxBatch
 
 func (d *database) Write(ctx context.Context, writes []sqlstore.Write) ([]bool, error) {
-	if len(writes) == 1 && writes[0].Replaces != 0 {
-		return d.replace(ctx, writes[0])
+	if err := d.requireProof(ctx); err != nil {
+		return nil, err
 	}
 	var result sql.Result
 	var err error
 	if len(writes) == 1 {
-		result, err = d.occupy(ctx, writes[0])
+		result, err = d.writeLone(ctx, writes[0])
 	} else {
 		result, err = d.exec(ctx, upsert(d.quotedTable(), writes))
 	}
 	if err != nil {
 		return nil, err
 	}
+	return d.outcomes(writes, result)
+}
+
+// outcomes reads from a statement's reply which of its writes applied.
+func (d *database) outcomes(writes []sqlstore.Write, result sql.Result) ([]bool, error) {
 	mask, _ := result.LastInsertId() // the driver has both at hand and cannot fail
 	affected, _ := result.RowsAffected()
+	// The version always changes, so the count means the same with clientFoundRows.
+	if len(writes) == 1 && writes[0].Replaces != 0 {
+		return []bool{affected == 1}, nil
+	}
 	mask &^= rowApplies
 	if int64(bits.OnesCount64(uint64(mask))) > affected || uint64(mask)>>len(writes) != 0 {
-		return nil, driver.Refuse(errors.New("the server does not report LAST_INSERT_ID(value) as MySQL does: connect to MySQL or MariaDB itself"))
+		return nil, d.unlikeMySQL("its reply to an INSERT does not have the value of LAST_INSERT_ID(value) and the count of affected rows")
 	}
 	applied := make([]bool, len(writes))
 	for i := range applied {
@@ -66,8 +73,7 @@ func upsert(table string, writes []sqlstore.Write) string {
 	for _, w := range writes {
 		size += 768 + 2*(len(w.Name)+len(w.State))
 	}
-	// Only MariaDB reads this comment. It limits the wait on a pool that is not ours.
-	text := fmt.Appendf(make([]byte, 0, size), "/*M! SET STATEMENT innodb_lock_wait_timeout=1 FOR */ INSERT INTO %s %s VALUES ", table, columns)
+	text := fmt.Appendf(make([]byte, 0, size), "%sINTO %s %s VALUES ", begin("INSERT", oneRowEach), table, columns)
 	for i := range writes {
 		if i > 0 {
 			text = append(text, ',')
@@ -77,7 +83,7 @@ func upsert(table string, writes []sqlstore.Write) string {
 
 	// A row's new version tells which write is at hand, and so where its fields
 	// are. The server parses one long string much faster than many numbers.
-	offset := "LOCATE(CONCAT(',',VALUES(version),','),_binary'" + versionFields(writes) + "')"
+	offset := "LOCATE(CONCAT(_binary',',VALUES(version),_binary','),_binary'" + versionFields(writes) + "')"
 	pick := func(field func(*sqlstore.Write) int64) string {
 		return "CAST(SUBSTR(_binary'" + numberFields(writes, field) + "'," + offset + "," + strconv.Itoa(fieldWidth) + ") AS SIGNED)"
 	}
@@ -90,8 +96,8 @@ func upsert(table string, writes []sqlstore.Write) string {
 	// The first assignment decides and sets the bits, and the others follow.
 	marks := fmt.Sprintf("(1<<%s DIV %d|%d)", offset, fieldWidth, rowApplies)
 	text = fmt.Appendf(text, " ON DUPLICATE KEY UPDATE version=IF(LAST_INSERT_ID(LAST_INSERT_ID()&~%[1]s|%[1]s*("+
-		"CASE %[2]s WHEN 0 THEN ends<=%[3]s AND token<%[3]s WHEN version THEN 1 ELSE 0 END AND %[4]s BETWEEN %[3]s AND %[5]s AND NOT %[6]s"+
-		"))&%[7]d,VALUES(version),version)", marks, replaces, from, rowTime, until, readOnly, rowApplies)
+		"CASE %[2]s WHEN 0 THEN ends<=%[3]s AND token<%[3]s WHEN version THEN 1 ELSE 0 END AND %[4]s BETWEEN %[3]s AND %[5]s AND %[6]s"+
+		"))&%[7]d,VALUES(version),version)", marks, replaces, from, rowTime, until, mayWrite, rowApplies)
 	for _, set := range [][2]string{{"token", "VALUES(token)"}, {"ends", ends}, {"parked_until", parked}, {"state", "VALUES(state)"}} {
 		text = fmt.Appendf(text, ",%[1]s=IF(LAST_INSERT_ID()&%d,%s,%[1]s)", set[0], rowApplies, set[1])
 	}
@@ -108,7 +114,7 @@ func appendRow(text []byte, i int, w *sqlstore.Write) []byte {
 		mask, vacant = "0", "LAST_INSERT_ID(0)"
 	}
 	if w.Replaces == 0 {
-		text = fmt.Appendf(text, "(LAST_INSERT_ID(%s|(%s BETWEEN %d AND %d AND NOT %s)<<%d)>>%[6]d&1)*%d", mask, rowTime, w.From, w.Until, readOnly, i, w.Ends)
+		text = fmt.Appendf(text, "(LAST_INSERT_ID(%s|(%s BETWEEN %d AND %d AND %s)<<%d)>>%[6]d&1)*%d", mask, rowTime, w.From, w.Until, mayWrite, i, w.Ends)
 	} else {
 		text = append(text, vacant...)
 	}

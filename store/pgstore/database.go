@@ -1,8 +1,10 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
 	"github.com/holdfast-lock/holdfast/internal/sqlstore"
 )
@@ -26,6 +27,7 @@ type database struct {
 	ownsPool bool
 	table    sqlstore.Table
 	address  string // for messages
+	waits    sqlstore.Waits
 
 	writeOne, writeMany statement
 }
@@ -57,6 +59,10 @@ func microseconds(timestamp string) string {
 
 func (d *database) quotedTable() string { return d.table.Quoted(`"`) }
 
+func (d *database) server() string { return "PostgreSQL at " + d.address }
+
+func (d *database) Waits() *sqlstore.Waits { return &d.waits }
+
 func (d *database) CreateTable(ctx context.Context) error {
 	// IF NOT EXISTS alone fails in a race. The lock ends with this message, and
 	// its key spells "holdfast".
@@ -79,28 +85,27 @@ func (d *database) ReadRange(ctx context.Context, from, before string, limit int
 }
 
 func (d *database) read(ctx context.Context, source string) (reading sqlstore.Reading, _ error) {
-	query := "SELECT " + microseconds("statement_timestamp()") + ", current_setting('transaction_read_only')," +
+	query := "SELECT " + microseconds("statement_timestamp()") + ", current_setting('transaction_read_only'), name IS NOT NULL," +
 		" encode(name, 'hex') AS hex_name, version, token, ends, encode(state, 'hex') FROM " + source
 	err := d.borrow(ctx, func(conn *pgconn.PgConn) error {
 		rows, err := run(ctx, conn, query)
 		if err != nil {
 			return err
 		}
-		var p fieldParser
 		for _, fields := range rows {
 			if string(fields[1]) == "on" {
-				return sqlstore.ErrReadOnly
+				return sqlstore.ReadOnly(d.server(), errors.New("transaction_read_only is on"))
 			}
-			reading.Now = queue.Time(p.number(fields[0]))
-			if len(fields[3]) > 0 {
-				reading.Rows = append(reading.Rows, sqlstore.Row{
-					Name: string(p.bytes(fields[2])), Version: p.number(fields[3]), Token: p.number(fields[4]),
-					Ends: queue.Time(p.number(fields[5])), State: p.bytes(fields[6]),
-				})
+			now, nowErr := strconv.ParseInt(string(fields[0]), 10, 64)
+			name, nameErr := hex.AppendDecode(nil, fields[3])
+			state, stateErr := hex.AppendDecode(nil, fields[7])
+			if err := cmp.Or(nowErr, nameErr, stateErr); err != nil {
+				return err
 			}
-		}
-		if p.err != nil {
-			return driver.Refuse(fmt.Errorf("the table %s is not Holdfast's; name another with ?table=: %w", d.table, p.err))
+			reading.Now = queue.Time(now)
+			if string(fields[2]) == "t" {
+				reading.Rows = append(reading.Rows, sqlstore.ParseRow(string(name), string(fields[4]), string(fields[5]), string(fields[6]), state))
+			}
 		}
 		return nil
 	})
@@ -134,22 +139,3 @@ func (d *database) Close() error {
 
 // byteaLiteral is dollar-quoted, which no setting gives another meaning.
 func byteaLiteral(data string) string { return fmt.Sprintf(`$$\x%x$$`, data) }
-
-// A fieldParser reads fields in text form and keeps an error for the end.
-type fieldParser struct{ err error }
-
-func (p *fieldParser) number(field []byte) int64 {
-	n, err := strconv.ParseInt(string(field), 10, 64)
-	if err != nil {
-		p.err = err
-	}
-	return n
-}
-
-func (p *fieldParser) bytes(field []byte) []byte {
-	data, err := hex.AppendDecode(nil, field)
-	if err != nil {
-		p.err = err
-	}
-	return data
-}

@@ -20,7 +20,8 @@ const settingsQuery = `SELECT name, setting FROM pg_settings
 	WHERE name IN ('server_version', 'fsync', 'full_page_writes', 'synchronous_commit', 'synchronous_standby_names', 'autovacuum')
 UNION ALL SELECT 'database name', current_database()::text
 UNION ALL SELECT 'standby count', count(*)::text FROM pg_stat_replication
-UNION ALL SELECT unnest(ARRAY['table schema', 'table persistence']), unnest(ARRAY[nspname::text, relpersistence::text])
+UNION ALL SELECT unnest(ARRAY['table schema', 'table persistence', 'table policies']),
+	unnest(ARRAY[nspname::text, relpersistence::text, row_security_active(c.oid)::text])
 	FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 	WHERE relname = '%s' AND CASE WHEN '%[2]s' = '' THEN pg_table_is_visible(c.oid) ELSE nspname = '%[2]s' END`
 
@@ -85,6 +86,9 @@ func (s settings) findings() (findings []driver.Finding) {
 	add(s["table persistence"] == "u", danger,
 		"The table is unlogged, so a crash or a failover empties it.",
 		"Run ALTER TABLE ... SET LOGGED.")
+	add(s["table policies"] == "true", danger,
+		"Row-level security applies to the table, and a row that it hides looks like a free name.",
+		"Run ALTER TABLE ... DISABLE ROW LEVEL SECURITY, and limit access with GRANT.")
 	add(s["standby count"] != "0" && (s["synchronous_standby_names"] == "" || s["synchronous_commit"] == "local"), notice,
 		"Replication is asynchronous, so a failover can forget a grant.",
 		"If you fail over, set synchronous_standby_names and synchronous_commit = on, and fence writes with the token.")

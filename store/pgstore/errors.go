@@ -3,6 +3,7 @@ package pgstore
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -13,6 +14,9 @@ import (
 
 // The server's error codes.
 const (
+	codeProtocolViolation = "08P01"
+	codeBadSetting        = "22023"
+	codeNullViolation     = "23502"
 	codeCheckViolation    = "23514"
 	codeReadOnly          = "25006"
 	codeNotPrepared       = "26000"
@@ -24,18 +28,58 @@ const (
 	codeDeadlock          = "40P01"
 	codeRightDenied       = "42501"
 	codeUndefinedColumn   = "42703"
+	codeUnknownSetting    = "42704"
+	codeWrongType         = "42804"
+	codeNotATable         = "42809"
 	codeUndefinedFunction = "42883"
 	codeUndefinedTable    = "42P01"
+	codeNoUniqueKey       = "42P10"
+	codeWrongState        = "55000"
 	codeLockTimeout       = "55P03"
 	codeTriggerRaised     = "P0001"
 )
 
-// code returns "" for an error that is not the server's answer.
+// poolerCodes gives the server's code for what PgBouncer reports only in words,
+// under codeProtocolViolation. Its other errors pass by themselves.
+var poolerCodes = [][2]string{
+	{"authentication failed", codeLoginDenied},
+	{"no such user", codeLoginDenied},
+	{"login rejected", codeLoginDenied},
+	{"SSL required", codeLoginDenied},
+	{"pg_hba.conf", codeLoginDenied},
+	{"not permitted to log in", codeLoginDenied},
+	{"no such database", codeUnknownDatabase},
+	{"does not exist", codeLoginDenied},           // the server's words, of a role or a database
+	{"bouncer config error", codeUnknownDatabase}, // with auth_type = any
+	{"permission denied", codeRightDenied},
+	{"unsupported startup parameter", codeUnknownSetting},
+}
+
+// code returns "" for an error that is not the server's answer. Of several hosts'
+// answers it takes the last, since pgx goes no further after a final one.
 func code(err error) string {
-	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return answer.Code
+	if attempts, ok := errors.AsType[joined](err); ok {
+		for _, attempt := range slices.Backward(attempts.Unwrap()) {
+			if c := code(attempt); c != "" {
+				return c
+			}
+		}
 	}
-	return ""
+	answer, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		return ""
+	}
+	for _, known := range poolerCodes {
+		if answer.Code == codeProtocolViolation && strings.Contains(answer.Message, known[0]) {
+			return known[1]
+		}
+	}
+	return answer.Code
+}
+
+type joined interface {
+	error
+	Unwrap() []error
 }
 
 // explain adds the remedy to an error, and marks what the store acts on. It
@@ -44,7 +88,7 @@ func (d *database) explain(err error) error {
 	if err == nil || driver.IsRefusal(err) {
 		return err
 	}
-	server := "PostgreSQL at " + d.address
+	server := d.server()
 	refuse := func(format string, args ...any) error {
 		return driver.Refuse(fmt.Errorf("%s %s: %w", server, fmt.Sprintf(format, args...), err))
 	}
@@ -54,6 +98,9 @@ func (d *database) explain(err error) error {
 		if strings.Contains(err.Error(), "server refused TLS connection") && !strings.Contains(err.Error(), "\n") {
 			return refuse("does not offer TLS; turn it on there, or lower sslmode")
 		}
+		if strings.Contains(err.Error(), "require_auth") || strings.Contains(err.Error(), "channel binding") {
+			return refuse("does not offer the way of logging in that require_auth or channel_binding asks for")
+		}
 		if errors.Is(err, pgconn.ErrReadOnlyConnection) {
 			return fmt.Errorf("no host of %s is a writable primary; add the primary to the URL: %w", server, err)
 		}
@@ -62,20 +109,24 @@ func (d *database) explain(err error) error {
 		return refuse("refused the login; check the user, the password, sslmode and pg_hba.conf")
 	case codeUnknownDatabase:
 		return refuse("has no such database; create it, or name another")
+	case codeBadSetting, codeUnknownSetting:
+		return refuse("does not take a setting of the connection; check the URL's parameters and PGOPTIONS")
+	case codeWrongState:
+		return refuse("does not allow this until an administrator changes the database or the table %s", d.table)
 	case codeUnknownSchema:
 		return refuse("has no schema for the table %s; create one and grant USAGE on it, or name another with ?table=schema.table", d.table)
 	case codeRightDenied:
 		return refuse("denies this role a right; create the table %s with the output of `holdfast schema`, and grant SELECT, INSERT, UPDATE and DELETE on it", d.table)
-	case codeUndefinedColumn, codeUndefinedFunction:
+	case codeUndefinedColumn, codeUndefinedFunction, codeWrongType, codeNotATable, codeNoUniqueKey, codeNullViolation:
 		return refuse("has a table %s that is not Holdfast's; name another with ?table=", d.table)
 	case codeReadOnly:
-		return sqlstore.ErrReadOnly
+		return sqlstore.ReadOnly(server, err)
 	case codeUndefinedTable:
 		return sqlstore.Mark(err, sqlstore.ErrNoTable)
 	case codeSerialization, codeDeadlock:
 		return sqlstore.Mark(err, sqlstore.ErrCollided)
 	case codeLockTimeout:
-		return sqlstore.Mark(fmt.Errorf("another session keeps a row of %s locked; end its transaction: %w", d.table, err), sqlstore.ErrUndone)
+		return sqlstore.Mark(fmt.Errorf("another session has locked the table %s or a row of it, as LOCK TABLE, VACUUM FULL and DDL do; end its transaction: %w", d.table, err), sqlstore.ErrLocked)
 	case codeCheckViolation, codeTriggerRaised:
 		return sqlstore.Mark(fmt.Errorf("%s: %w", server, err), sqlstore.ErrUndone)
 	default:

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/holdfast-lock/holdfast/internal/sqlstore"
 )
@@ -34,14 +35,20 @@ func (d *database) Listen(ctx context.Context, ready func(), wake func(string)) 
 			wake(notification.Payload)
 		}
 		if timedOut {
-			bounded, cancel := context.WithTimeout(ctx, listenTimeout)
-			err = conn.Ping(bounded)
-			cancel()
+			err = requirePrimary(ctx, conn)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// requirePrimary fails on a connection that is dead, or whose server was demoted
+// and so has no more writes to tell of.
+func requirePrimary(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, listenTimeout)
+	defer cancel()
+	return pgconn.ValidateConnectTargetSessionAttrsReadWrite(ctx, conn.PgConn())
 }
 
 // subscribe takes a connection out of the pool and listens on it. It sends no

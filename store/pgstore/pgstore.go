@@ -34,7 +34,7 @@ type Options struct {
 // The store borrows a connection for one statement at a time. If your own work
 // can use up the pool, renewals wait behind it and leases can be lost. From its
 // first wait it also keeps one connection to listen on, which the pool opens
-// but does not count.
+// but does not count. It closes the connections that it finds read-only.
 func New(pool *pgxpool.Pool, options Options) (*Store, error) {
 	if pool == nil {
 		return nil, driver.Invalidf("pgstore.New needs a pool, and got nil")

@@ -5,7 +5,9 @@ package pgstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -14,19 +16,29 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/sqlstore"
 	"github.com/holdfast-lock/holdfast/internal/sqlstore/sqltest"
 	"github.com/holdfast-lock/holdfast/internal/testserver"
 )
 
+func openPool(t *testing.T, url string) *pgxpool.Pool {
+	pool, err := pgxpool.New(context.Background(), url)
+	sqltest.Check(t, err)
+	t.Cleanup(pool.Close)
+	return pool
+}
+
+func over(t *testing.T, pool *pgxpool.Pool, table string) driver.Store {
+	store, err := New(pool, Options{Table: table})
+	sqltest.Check(t, err)
+	t.Cleanup(func() { _ = store.Close() })
+	return store
+}
+
 func TestServer(t *testing.T) {
 	p, server := start(t)
-	pool := func(t *testing.T, params string) *pgxpool.Pool {
-		pool, err := pgxpool.New(context.Background(), p.URL()+"?"+params)
-		sqltest.Check(t, err)
-		t.Cleanup(pool.Close)
-		return pool
-	}
+	pool := func(t *testing.T, params string) *pgxpool.Pool { return openPool(t, p.URL()+"?"+params) }
 	begin := func(t *testing.T, pool *pgxpool.Pool, statement string) pgx.Tx {
 		tx, err := pool.Begin(t.Context())
 		sqltest.Check(t, err)
@@ -42,6 +54,32 @@ func TestServer(t *testing.T) {
 			return newDatabase(pool(t, "standard_conforming_strings=off&bytea_output=escape"), sqlstore.Table{Name: table})
 		},
 		Begin: func(t *testing.T, statement string) { begin(t, pool(t, ""), statement) },
+		Addr:  p.Addr,
+		OverPool: func(t *testing.T, addr, table string) (driver.Store, func()) {
+			shared := openPool(t, "postgres://postgres@"+addr+"/holdfast?pool_max_conns=1")
+			return over(t, shared, table), func() { begin(t, shared, "SELECT 1") }
+		},
+		Bytes: "decode('%x', 'hex')", AllowNull: "ALTER %s DROP NOT NULL",
+	})
+
+	t.Run("SettingsDoNotMatter", func(t *testing.T) {
+		p.SQL("CREATE ROLE tenant LOGIN PASSWORD 's3cret'; " + schema(sqlstore.Table{Name: "policies"}) +
+			"GRANT ALL ON policies TO tenant; ALTER TABLE policies ENABLE ROW LEVEL SECURITY; CREATE POLICY everything ON policies USING (true)")
+		settings := "row_security=off&default_transaction_isolation=serializable&extra_float_digits=-15&client_encoding=SJIS&" +
+			"DateStyle=German&array_nulls=off&transform_null_equals=on&lock_timeout=1&role=tenant"
+		sqltest.Basics(t, func() driver.Store { return over(t, pool(t, settings), "policies") })
+		sqltest.WantFindings(t, "postgres://tenant:s3cret@"+p.Addr+"/holdfast?table=policies", "Row-level security")
+	})
+
+	t.Run("LossNamesALockedTable", func(t *testing.T) {
+		for _, store := range []driver.Store{sqltest.OpenStore(t, p.URL()+"?table=locked"), over(t, pool(t, "pool_max_conns=1"), "locked")} {
+			for _, statement := range []string{"LOCK TABLE locked IN SHARE MODE", "CLUSTER locked USING locked_pkey"} {
+				sqltest.Obstructed(t, store, "has locked the table locked", func() func() {
+					tx := begin(t, pool(t, ""), statement)
+					return func() { sqltest.Check(t, tx.Rollback(t.Context())) }
+				})
+			}
+		}
 	})
 
 	t.Run("BusyLockSparesTheCallersTransaction", func(t *testing.T) {
@@ -97,6 +135,25 @@ func TestServer(t *testing.T) {
 		sqltest.Take(t, sqltest.Open(t, url), "a")
 		sqltest.WantFindings(t, url, "permission denied")
 		sqltest.WantRefusal(t, p.URL()+"?table=theirs", "not Holdfast's")
+		sqltest.WantRefusal(t, p.URL()+"?options=-c%20no_such%3D1", "a setting")
+		sqltest.WantRefusal(t, p.URL()+"?require_auth=scram-sha-256", "way of logging in")
+		sqltest.WantRefusal(t, "postgres://postgres@"+p.Addr+"/template0", "administrator")
+		p.SQL("ALTER ROLE app NOLOGIN")
+		sqltest.WantRefusal(t, url, "refused the login")
+	})
+
+	t.Run("PoolersRefusalsNeedAPerson", func(t *testing.T) {
+		users := filepath.Join(p.DataDir, "users.txt")
+		p.WriteFile("users.txt", []byte(`"postgres" "s3cret"`+"\n"+`"stranger" "s3cret"`))
+		_, port, _ := strings.Cut(p.Addr, ":")
+		addr := testserver.StartPgBouncer(t, p, "auth_type = scram-sha-256", "auth_file = "+users,
+			"[databases]", "* = host=127.0.0.1 port="+port).Addr
+		for _, url := range []string{"postgres:s3cret2@%s/holdfast", "nobody:s3cret@%s/holdfast", "stranger:s3cret@%s/postgres", "postgres:s3cret@%s/none"} {
+			sqltest.WantRefusal(t, "postgres://"+fmt.Sprintf(url, addr), "refused the login")
+		}
+		pooler := testserver.StartPgBouncer(t, p)
+		sqltest.WantRefusal(t, pooler.URL()+"x", "has no such database")
+		sqltest.WantRefusal(t, pooler.URL()+"?search_path=public", "a setting")
 	})
 
 	t.Run("DiagnoseKnowsDangerousSettings", func(t *testing.T) {
@@ -113,8 +170,35 @@ func TestServer(t *testing.T) {
 		standby := testserver.StartPostgres(t)
 		standby.WriteFile("standby.signal", nil)
 		standby.Restart()
-		sqltest.WantRefusal(t, standby.URL(), "primary")
+		sqltest.WantPassingRefusal(t, standby.URL(), "primary")
+		sqltest.WantFindings(t, standby.URL(), "read-only")
 		sqltest.Take(t, sqltest.Open(t, "postgres://postgres@"+standby.Addr+","+p.Addr+"/holdfast?connect_timeout=30"), "hosts")
+	})
+
+	t.Run("Failover", func(t *testing.T) {
+		reload := func(statements string) {
+			before := p.SQL(statements + "; SELECT pg_conf_load_time()")
+			p.SQL("SELECT pg_reload_conf()")
+			testserver.Await(t, "the reload", func() error {
+				if p.SQL("SELECT pg_conf_load_time()") == before {
+					return errors.New("it has not happened")
+				}
+				return nil
+			})
+		}
+		for _, ownPool := range []bool{true, false} {
+			url := p.URL() + "?pool_min_conns=4"
+			store := sqltest.OpenStore(t, url)
+			if !ownPool {
+				store = over(t, openPool(t, url), "")
+			}
+			// A reload makes the open sessions read-only, and the role's setting spares new ones.
+			sqltest.Failover(t, store, func() {
+				reload("ALTER ROLE postgres SET default_transaction_read_only = off; ALTER SYSTEM SET default_transaction_read_only = on")
+			})
+			reload("ALTER SYSTEM RESET default_transaction_read_only")
+			p.SQL("ALTER ROLE postgres RESET default_transaction_read_only")
+		}
 	})
 
 	t.Run("KilledConnections", func(t *testing.T) { sqltest.Disruption(t, server, p.KillConnections) })
@@ -133,6 +217,7 @@ func TestServer(t *testing.T) {
 		_, port, _ := strings.Cut(p.Addr, ":")
 		sqltest.WantBusy(t, sqltest.Open(t, "postgres:///holdfast?user=postgres&host="+p.DataDir+"&port="+port), "tls")
 		sqltest.WantRefusal(t, p.URL()+"?sslmode=verify-full", "not trusted")
+		sqltest.WantRefusal(t, p.URL()+"?sslmode=verify-ca&sslrootcert="+certs.ClientCert, "not trusted")
 	})
 
 	t.Run("HungAndUnreachable", func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/holdfast-lock/holdfast/internal/sqlstore"
 )
@@ -17,19 +18,33 @@ import (
 type rows = [][][]byte
 
 // borrow lends a connection of the pool, and explains the error that use returns.
+// It may call use again after an error: see [sqlstore.Waits.Retry].
 func (d *database) borrow(ctx context.Context, use func(*pgconn.PgConn) error) error {
-	pooled, err := d.pool.Acquire(ctx)
-	if err != nil {
+	return d.waits.Retry(ctx, d.openConnections, func() error { return d.borrowOnce(ctx, use) })
+}
+
+func (d *database) openConnections() int { return int(d.pool.Stat().TotalConns()) }
+
+func (d *database) borrowOnce(ctx context.Context, use func(*pgconn.PgConn) error) error {
+	var inUse, limit int
+	if !d.ownsPool {
+		stat := d.pool.Stat()
+		inUse, limit = int(stat.AcquiredConns()), int(stat.MaxConns())
+	}
+	var pooled *pgxpool.Conn
+	acquire := func() (err error) {
+		pooled, err = d.pool.Acquire(ctx)
 		return d.explain(err)
 	}
-	defer pooled.Release()
-	conn := pooled.Conn().PgConn()
-	err = d.explain(use(conn))
-	// After a failover, a new connection can reach the new primary.
-	if errors.Is(err, sqlstore.ErrReadOnly) {
-		_ = conn.Close(ctx)
-	}
-	return err
+	return d.waits.Borrow(inUse, limit, acquire, func() error {
+		defer pooled.Release()
+		conn := pooled.Conn().PgConn()
+		err := d.explain(use(conn))
+		if errors.Is(err, sqlstore.ErrReadOnly) {
+			_ = conn.Close(ctx)
+		}
+		return err
+	})
 }
 
 func (d *database) query(ctx context.Context, sql string) (result rows, _ error) {
@@ -40,9 +55,14 @@ func (d *database) query(ctx context.Context, sql string) (result rows, _ error)
 	return result, err
 }
 
+// ownSettings last until the end of their message, so they neither depend on the
+// session's nor change them. A stricter isolation would only undo statements that
+// are right, and the short wait lets a locked table be named within a renewal.
+const ownSettings = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 100; SET LOCAL row_security = on; "
+
 // run returns the rows of the last statement in sql, once all have committed.
 func run(ctx context.Context, conn *pgconn.PgConn, sql string) (rows, error) {
-	results, err := conn.Exec(ctx, sql).ReadAll()
+	results, err := conn.Exec(ctx, ownSettings+sql).ReadAll()
 	if err != nil {
 		return nil, err
 	}

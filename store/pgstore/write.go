@@ -18,8 +18,8 @@ import (
 //
 // The first condition skips, without locking the row, a write that is bound to
 // fail, and keeps a deleted row from coming back. It sees the statement's
-// snapshot, so the second one decides. lock_timeout keeps a row that someone has
-// locked from holding up those that share the statement.
+// snapshot, so the second one decides. By then it has the table, and lock_timeout
+// becomes [sqlstore.RowLockWait].
 const upsert = `INSERT INTO {table} AS t (name, version, token, ends, parked_until, state)
 SELECT {name}, {version}, {token}, {ends}, {parked}, {state} {source}
 WHERE COALESCE((SELECT {expected} FROM {table} t WHERE t.name = {name}), {replaces} = 0)

@@ -26,6 +26,15 @@ type Dialect struct {
 	Database func(t *testing.T, table string) sqlstore.Database
 	// Begin runs a statement in a transaction that stays open until the test ends.
 	Begin func(t *testing.T, statement string)
+	// Addr is the server's host and port.
+	Addr string
+	// OverPool returns a store over a user's pool of one connection to an address,
+	// and a function that keeps that connection until the test ends.
+	OverPool func(t *testing.T, addr, table string) (store driver.Store, occupy func())
+	// Bytes is the format of a literal, for bytes in hex.
+	Bytes string
+	// AllowNull is the format of what ALTER TABLE needs to let a number be NULL.
+	AllowNull string
 }
 
 // Run runs the cases, each on a table of its own.
@@ -41,6 +50,10 @@ func Run(t *testing.T, d Dialect) {
 		"TakeAndReleaseAreOneStatementEach":         statementCounts,
 		"GuessThatIsBehindRevivesNothing":           laggingGuess,
 		"WriteThatIsLateRevivesNothing":             lateWrite,
+		"UnreadableRowsAreListedWithTheRest":        unreadableRows,
+		"DamagedFloorGrantsNothing":                 damagedFloor,
+		"LossNamesAPoolWithNoFreeConnection":        exhaustedPool,
+		"SilentServerIsNotBlamedOnThePool":          silentServer,
 		"RowsAreSweptAfterTheClockWasSetBack":       clockSetBack,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { run(t, d, NewTable()) }) })

@@ -37,7 +37,7 @@ func Conformance(t *testing.T, server Server) {
 		NewSpace: func(*testing.T) drivertest.Space {
 			table := NewTable()
 			return drivertest.Space{
-				Open: func(t *testing.T) driver.Store { return openStore(t, server.URL+"?table="+table) },
+				Open: func(t *testing.T) driver.Store { return OpenStore(t, server.URL+"?table="+table) },
 				Size: func(t *testing.T) int { return server.count(t, table) },
 			}
 		},
@@ -50,7 +50,8 @@ func (s Server) count(t *testing.T, rows string) int {
 	return n
 }
 
-func openStore(t *testing.T, url string) driver.Store {
+// OpenStore opens a store that is closed when the test ends.
+func OpenStore(t *testing.T, url string) driver.Store {
 	t.Helper()
 	scheme, _, _ := strings.Cut(url, ":")
 	store, err := driver.Lookup(scheme)(t.Context(), url)
@@ -62,7 +63,7 @@ func openStore(t *testing.T, url string) driver.Store {
 // Open returns a client that is patient enough for a busy machine.
 func Open(t *testing.T, url string) *holdfast.Client {
 	t.Helper()
-	return Client(t, openStore(t, url))
+	return Client(t, OpenStore(t, url))
 }
 
 // Client is [Open] for a store.
@@ -111,11 +112,19 @@ func WantFailure(t *testing.T, url string, kind error, text string) error {
 	return err
 }
 
-// WantRefusal is [WantFailure] for an error that no retry can cure.
+// WantRefusal is [WantFailure] for an error that needs a person.
 func WantRefusal(t *testing.T, url, text string) {
 	t.Helper()
-	if err := WantFailure(t, url, holdfast.ErrUnavailable, text); !driver.IsRefusal(err) {
-		t.Errorf("%s: %v is not a refusal", url, err)
+	if err := WantFailure(t, url, holdfast.ErrUnavailable, text); !driver.IsPermanent(err) {
+		t.Errorf("%s: %v is not a permanent refusal", url, err)
+	}
+}
+
+// WantPassingRefusal is [WantFailure] for a refusal that can pass by itself.
+func WantPassingRefusal(t *testing.T, url, text string) {
+	t.Helper()
+	if err := WantFailure(t, url, holdfast.ErrUnavailable, text); !driver.IsRefusal(err) || driver.IsPermanent(err) {
+		t.Errorf("%s: %v is not a refusal for now", url, err)
 	}
 }
 
@@ -123,7 +132,7 @@ func WantRefusal(t *testing.T, url, text string) {
 // none, no danger.
 func WantFindings(t *testing.T, url string, texts ...string) {
 	t.Helper()
-	report, err := openStore(t, url).Diagnose(t.Context())
+	report, err := OpenStore(t, url).Diagnose(t.Context())
 	Check(t, err)
 	all := fmt.Sprintf("%+v", report.Findings)
 	for _, text := range texts {

@@ -1,0 +1,130 @@
+package mysqlstore
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+)
+
+// A proof is the evidence that a server runs the store's writes, and reports
+// them, as MySQL does. Others that speak its protocol may not, and one wrong
+// report makes two holders.
+type proof struct {
+	given   atomic.Bool
+	running chan struct{} // holds a value while a write asks for the proof
+}
+
+var errUnlikeMySQL = errors.New("the server does not behave as MySQL does")
+
+func (d *database) unlikeMySQL(how string) error {
+	return driver.Refuse(sqlstore.Mark(fmt.Errorf(
+		"%s does not behave as MySQL does, so locks on it would not be safe: %s; connect to MySQL or MariaDB itself, or use another store",
+		d.server, how), errUnlikeMySQL))
+}
+
+// requireProof guards every write. A failure is not remembered, so a server that
+// was put right is used again.
+func (d *database) requireProof(ctx context.Context) error {
+	if d.proof.given.Load() {
+		return nil
+	}
+	select {
+	case d.proof.running <- struct{}{}:
+		defer func() { <-d.proof.running }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if d.proof.given.Load() {
+		return nil
+	}
+	return d.borrow(ctx, func(conn *sql.Conn) error { return d.prove(ctx, conn, false) })
+}
+
+// connect makes sure that the server answers, and gets the proof if it can. With
+// no table, no right to write or a locked table, that is left to the first write.
+func (d *database) connect(ctx context.Context) error {
+	connected := false
+	err := d.borrowOnce(ctx, func(conn *sql.Conn) error {
+		connected = true
+		if _, err := d.readPlainly(ctx, conn, d.named([]string{sqlstore.FloorName})); err != nil {
+			return err
+		}
+		return d.prove(ctx, conn, false)
+	})
+	if connected && !errors.Is(err, errUnlikeMySQL) && (number(err) != 0 || driver.IsRefusal(err)) {
+		return nil
+	}
+	return err
+}
+
+// clockMoves is set, above the bits of [unusable], if rowTime is later than
+// statementTime and no session variable has fixed the latter. The sleep is only
+// reached on a coarse clock.
+const (
+	clockMoves = 1 << 3
+	proofState = unusable + "|(NOW(6)<>SYSDATE(6) OR SLEEP(0.02) OR NOW(6)<>SYSDATE(6))*" +
+		"(ABS(TIMESTAMPDIFF(SECOND,NOW(6),SYSDATE(6)))<60)<<3"
+)
+
+// prove runs each kind of write and compares the replies and the rows with what
+// they must be. It rolls back, so it needs no commit and leaves nothing. Its rows
+// are its own, so a client that freezes meanwhile holds up no name.
+func (d *database) prove(ctx context.Context, conn *sql.Conn, prepared bool) error {
+	_, err := conn.ExecContext(ctx, "START TRANSACTION")
+	if err == nil {
+		err = d.runTrials(ctx, conn, prepared)
+	}
+	if _, failed := conn.ExecContext(ctx, rollback); failed != nil {
+		discard(conn)
+	}
+	if err == nil {
+		d.proof.given.Store(true)
+	}
+	return err
+}
+
+func (d *database) runTrials(ctx context.Context, conn *sql.Conn, prepared bool) error {
+	trials := newTrials(prepared)
+	var wrongReply error
+	for _, t := range trials.statements {
+		text, args := "", []any(nil)
+		if len(t.writes) > 1 {
+			text = upsert(d.quotedTable(), t.writes)
+		} else if s, values := d.lone.of(t.writes[0]); prepared {
+			text, args = s.text, values
+		} else {
+			text = s.with(values)
+		}
+		result, err := conn.ExecContext(ctx, text, args...)
+		if err != nil {
+			return err
+		}
+		applied, err := d.outcomes(t.writes, result)
+		// The batch ends with an update that applies, so its mask has the highest bit.
+		mask, _ := result.LastInsertId()
+		if err == nil && (!slices.Equal(applied, t.applies) || (len(t.writes) > 1 && mask&rowApplies == 0)) {
+			err = d.unlikeMySQL("LAST_INSERT_ID(value) or the count of affected rows misreports which writes took effect")
+		}
+		wrongReply = cmp.Or(wrongReply, err)
+	}
+
+	// The read is judged first, since no write applies on a read-only server.
+	reading, state, err := d.readOn(ctx, conn, proofState, d.named(slices.Collect(maps.Keys(trials.rows))))
+	switch {
+	case err != nil || wrongReply != nil:
+		return cmp.Or(err, wrongReply)
+	case !trials.left(reading.Rows):
+		return d.unlikeMySQL("ON DUPLICATE KEY UPDATE does not make its assignments in order, with LAST_INSERT_ID() carried between them")
+	case state&clockMoves == 0:
+		return d.unlikeMySQL("SYSDATE() does not run on from NOW(), as with sysdate-is-now or a fixed timestamp")
+	}
+	return nil
+}

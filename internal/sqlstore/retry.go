@@ -10,8 +10,9 @@ const (
 	// RowLockWait is how long a [Database] lets a statement wait for a row. It is
 	// short so that a locked row does not hold up the others of its statement.
 	RowLockWait = time.Second
-	// lockedPause is the pause before a locked table is tried again.
-	lockedPause = 50 * time.Millisecond
+	// lockedPause is the pause before a locked table is tried again. It is no
+	// shorter than shortWait, so that it counts as a cause.
+	lockedPause = shortWait
 )
 
 // Retry runs a statement until it gives an answer that a repeat would not change.
@@ -24,7 +25,7 @@ const (
 // A locked table is waited for here and not on the server, where nothing would
 // tell a caller who runs out of time what the statement was waiting for.
 func (w *Waits) Retry(ctx context.Context, open func() int, statement func() error) error {
-	triesLeft, tableLocked := -1, false
+	triesLeft := -1
 	for {
 		began := time.Now()
 		err := statement()
@@ -42,11 +43,9 @@ func (w *Waits) Retry(ctx context.Context, open func() int, statement func() err
 			w.forLock.begin(err, began)()
 			return Mark(err, ErrUndone)
 		default:
-			if !tableLocked {
-				tableLocked = true
-				defer w.forLock.begin(err, began)()
-			}
-			if !sleep(ctx, lockedPause) {
+			end := w.forLock.begin(err, began)
+			slept := sleep(ctx, lockedPause)
+			if end(); !slept {
 				return ctx.Err()
 			}
 		}

@@ -71,7 +71,8 @@ func lockedTable(t *testing.T, m *testserver.MySQL) {
 
 // failover leaves old read-only.
 func failover(t *testing.T, old *testserver.MySQL) {
-	primary := testserver.StartMySQL(t)
+	primary := testserver.StartMySQL(t, "--innodb-flush-log-at-trx-commit=0")
+	old.SQL("SET GLOBAL innodb_flush_log_at_trx_commit = 0") // for speed
 	// Each of the stores, one by URL and one over a pool, has a proxy and a table.
 	forStores := func(run func(store driver.Store, table string, move func())) {
 		for _, ownPool := range []bool{true, false} {

@@ -99,7 +99,7 @@ func unlikeMySQL(t *testing.T, m *testserver.MySQL) {
 		})
 		t.Run(name+", when prepared", func(t *testing.T) {
 			client, lock := sqltest.Open(t, url(m.Variant(t, onlyPrepared(v)))), sqltest.NewTable()
-			for range prepareAfter / 2 {
+			for range prepareAfter {
 				sqltest.Check(t, sqltest.Take(t, client, lock).Release(t.Context()))
 			}
 			lease := sqltest.Take(t, client, lock)

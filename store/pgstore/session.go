@@ -55,14 +55,22 @@ func (d *database) query(ctx context.Context, sql string) (result rows, _ error)
 	return result, err
 }
 
-// ownSettings last until the end of their message, so they neither depend on the
-// session's nor change them. A stricter isolation would only undo statements that
-// are right, and the short wait lets a locked table be named within a renewal.
-const ownSettings = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 100; SET LOCAL row_security = on; "
+// Statements run with settings of their own. A stricter isolation would only undo
+// statements that are right, and the short wait lets a locked table be named within
+// a renewal. They go with each message, and so leave the session as it was, until a
+// session of the store's own is given them for good.
+const (
+	messageSettings = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 100; SET LOCAL row_security = on; "
+	sessionSettings = "SET default_transaction_isolation = 'read committed'; SET lock_timeout = 100; SET row_security = on; "
+	hasSettings     = "holdfast settings"
+)
 
 // run returns the rows of the last statement in sql, once all have committed.
 func run(ctx context.Context, conn *pgconn.PgConn, sql string) (rows, error) {
-	results, err := conn.Exec(ctx, ownSettings+sql).ReadAll()
+	if conn.CustomData()[hasSettings] == nil {
+		sql = messageSettings + sql
+	}
+	results, err := conn.Exec(ctx, sql).ReadAll()
 	if err != nil {
 		return nil, err
 	}
@@ -111,8 +119,8 @@ func (s statement) text(arguments []string) string {
 	return fmt.Sprintf(s.format, cast...)
 }
 
-func (s statement) run(ctx context.Context, conn *pgconn.PgConn, literals []string) (rows, error) {
-	prepared, err := s.prepare(ctx, conn)
+func (s statement) run(ctx context.Context, conn *pgconn.PgConn, ownSession bool, literals []string) (rows, error) {
+	prepared, err := s.prepare(ctx, conn, ownSession)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +135,7 @@ func (s statement) run(ctx context.Context, conn *pgconn.PgConn, literals []stri
 	return result, err
 }
 
-func (s statement) prepare(ctx context.Context, conn *pgconn.PgConn) (prepared bool, _ error) {
+func (s statement) prepare(ctx context.Context, conn *pgconn.PgConn, ownSession bool) (prepared bool, _ error) {
 	uses, _ := conn.CustomData()[s.name].(int)
 	if uses > prepareAfter {
 		return true, nil
@@ -135,6 +143,12 @@ func (s statement) prepare(ctx context.Context, conn *pgconn.PgConn) (prepared b
 	if uses == prepareAfter {
 		if direct, err := isDirect(ctx, conn); err != nil || !direct {
 			return false, err
+		}
+		if ownSession && conn.CustomData()[hasSettings] == nil {
+			if _, err := run(ctx, conn, sessionSettings); err != nil {
+				return false, err
+			}
+			conn.CustomData()[hasSettings] = true
 		}
 		parameters := make([]string, len(s.types))
 		for i := range parameters {

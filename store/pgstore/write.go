@@ -98,7 +98,7 @@ func (d *database) Write(ctx context.Context, writes []sqlstore.Write) ([]bool, 
 
 	applied := make([]bool, len(writes))
 	err := d.borrow(ctx, func(conn *pgconn.PgConn) error {
-		result, err := write.run(ctx, conn, literals)
+		result, err := write.run(ctx, conn, d.ownsPool, literals)
 		for _, fields := range result {
 			version, _ := strconv.ParseInt(string(fields[0]), 10, 64)
 			if i := slices.IndexFunc(writes, func(w sqlstore.Write) bool { return w.Version == version }); i >= 0 {

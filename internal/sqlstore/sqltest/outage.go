@@ -65,6 +65,9 @@ func wantCause(t *testing.T, store driver.Store, req driver.RenewRequest, text s
 func Obstructed(t *testing.T, store driver.Store, text string, obstruct func() (clearWay func())) {
 	t.Helper()
 	hurried, unhurried := hold(t, store), hold(t, store)
+	for range 40 { // so that statements are prepared
+		renew(t, store, hurried)
+	}
 	clearWay := obstruct()
 	var waiting sync.WaitGroup
 	waiting.Go(func() { renew(t, store, unhurried) })

@@ -25,25 +25,28 @@ type Waits struct {
 
 // Borrow runs acquire, which takes a connection from a pool that has inUse of its
 // limit in use, and then use, which must give it back. A limit of 0 is none.
-func (w *Waits) Borrow(inUse, limit int, acquire, use func() error) (err error) {
-	full := limit > 0 && inUse >= limit
+func (w *Waits) Borrow(inUse, limit int, acquire, use func() error) error {
+	full, end := limit > 0 && inUse >= limit, func() {}
 	if full {
-		cause := fmt.Errorf("the pool had no free connection, with %d of %d in use; give the store a pool of its own", inUse, limit)
-		end := w.forPool.begin(cause, time.Now())
-		err = acquire()
-		if end(); err != nil {
-			return err
-		}
+		end = w.forPool.begin(fmt.Errorf("the pool had no free connection, with %d of %d in use; give the store a pool of its own", inUse, limit), time.Now())
 	}
+	err := acquire()
+	if end(); err != nil {
+		// Someone else may have got the last free connection first.
+		if limit-inUse > 1 && errors.Is(err, context.DeadlineExceeded) {
+			w.unanswered.Store(true)
+		}
+		return err
+	}
+
 	w.borrowed.Add(1)
 	defer w.borrowed.Add(-1)
-	if !full {
-		err = acquire()
+	began := time.Now()
+	err = use()
+	// A statement that the pool left no time says nothing of the server.
+	if late := errors.Is(err, context.DeadlineExceeded); !late || !full || time.Since(began) >= shortWait {
+		w.unanswered.Store(late)
 	}
-	if err == nil {
-		err = use()
-	}
-	w.unanswered.Store(!full && errors.Is(err, context.DeadlineExceeded))
 	return err
 }
 

@@ -26,3 +26,15 @@ func TestLockThatHasGoneIsNotBlamed(t *testing.T) {
 		}
 	})
 }
+
+func TestPoolIsBlamedAfterItsLastConnectionWasMissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var w Waits
+		timeOut := func() error { time.Sleep(time.Second); return context.DeadlineExceeded }
+		_ = w.Borrow(0, 1, timeOut, nil)
+		began := time.Now()
+		if err := w.explain(w.Borrow(1, 1, timeOut, nil), began); !strings.Contains(err.Error(), "no free connection") {
+			t.Errorf("got %v, want the pool as the cause", err)
+		}
+	})
+}

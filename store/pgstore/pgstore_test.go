@@ -23,7 +23,10 @@ import (
 )
 
 func openPool(t *testing.T, url string) *pgxpool.Pool {
-	pool, err := pgxpool.New(context.Background(), url)
+	config, err := pgxpool.ParseConfig(url)
+	sqltest.Check(t, err)
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // else it depends on timing
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
 	sqltest.Check(t, err)
 	t.Cleanup(pool.Close)
 	return pool

@@ -1,7 +1,7 @@
 package storeurl
 
 import (
-	"maps"
+	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
@@ -17,22 +17,43 @@ import (
 // or a parameter that nobody read.
 type Params struct {
 	values map[string]string
+	given  []givenParam // in the URL's order
 	known  []string
 	err    error
 }
 
+// A givenParam has a label that messages can show.
+type givenParam struct{ name, label string }
+
 func parseParams(query string) (*Params, error) {
-	parsed, err := url.ParseQuery(query)
-	if err != nil {
-		return nil, driver.Invalidf("the parameters of the store URL are malformed: write ?name=value&name=value, with %% as %%25 and ; as %%3B")
-	}
-	p := &Params{values: map[string]string{}}
-	for name, values := range parsed {
-		name = strings.ToLower(strings.TrimSpace(name))
-		if _, seen := p.values[name]; seen || len(values) > 1 {
-			return nil, driver.Invalidf("the store URL gives the parameter %.64q twice", name)
+	p, afterSecret := &Params{values: map[string]string{}}, false
+	for pair := range strings.SplitSeq(query, "&") {
+		if pair == "" {
+			continue
 		}
-		p.values[name] = values[0]
+		name, value, hasValue := strings.Cut(pair, "=")
+		name, nameErr := url.QueryUnescape(name)
+		value, valueErr := url.QueryUnescape(value)
+		if nameErr != nil || valueErr != nil || strings.Contains(pair, ";") {
+			return nil, driver.Invalidf("the parameters of the store URL are malformed: write ?name=value&name=value, with %% as %%25 and ; as %%3B")
+		}
+		name = strings.ToLower(strings.TrimSpace(name))
+		secret := hasValue && isSecretName(name)
+
+		// What looks like a name can be the rest of a password with an & in it, or a
+		// password whose = was left out.
+		label := fmt.Sprintf("%.64q", name)
+		if afterSecret || (mentionsSecret(name) && !secret) {
+			label = fmt.Sprintf("number %d (not shown: within a password, write & as %%26)", len(p.given)+1)
+		}
+		if _, seen := p.values[name]; seen {
+			return nil, driver.Invalidf("the store URL gives the parameter %s twice", label)
+		}
+		if err := checkStrayPassword(value); err != nil && !secret {
+			return nil, err
+		}
+		p.values[name], p.given = value, append(p.given, givenParam{name, label})
+		afterSecret = afterSecret || mentionsSecret(name)
 	}
 	return p, nil
 }
@@ -109,14 +130,14 @@ func (p *Params) Err() error {
 	if p.err != nil {
 		return p.err
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.values)) {
+	for _, param := range p.given {
 		switch {
-		case slices.Contains(p.known, name):
+		case slices.Contains(p.known, param.name):
 		case len(p.known) == 0:
-			return driver.Invalidf("the store URL has the parameter %.64q, and this store takes none", name)
+			return driver.Invalidf("the store URL has the parameter %s, and this store takes none", param.label)
 		default:
-			return driver.Invalidf("the store URL has the unknown parameter %.64q: this store takes %s",
-				name, strings.Join(slices.Sorted(slices.Values(p.known)), ", "))
+			return driver.Invalidf("the store URL has the unknown parameter %s: this store takes %s",
+				param.label, strings.Join(slices.Sorted(slices.Values(p.known)), ", "))
 		}
 	}
 	return nil

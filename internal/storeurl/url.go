@@ -59,6 +59,9 @@ func Parse(raw string) (*URL, error) {
 	if u.Path, err = url.PathUnescape(path); err != nil {
 		return nil, driver.Invalidf("the path of the store URL has a stray %%: write it as %%25")
 	}
+	if err := checkStrayPassword(u.Path); err != nil {
+		return nil, err
+	}
 	if u.Params, err = parseParams(query); err != nil {
 		return nil, err
 	}
@@ -70,12 +73,15 @@ func (u *URL) cutAuthority(text string) (rest string, err error) {
 		if strings.ContainsAny(text[:at], "/?#") {
 			return "", driver.Invalidf("the store URL has / ? or # before an @: in a user name or password write them as %%2F, %%3F and %%23, and elsewhere write @ as %%40")
 		}
-		user, password, _ := strings.Cut(text[:at], ":")
+		user, password, hasPassword := strings.Cut(text[:at], ":")
 		if u.User, err = url.PathUnescape(user); err == nil {
 			u.Password, err = url.PathUnescape(password)
 		}
 		if err != nil {
 			return "", driver.Invalidf("the user name or password in the store URL has a stray %%: write it as %%25")
+		}
+		if !hasPassword && strings.Contains(u.User, ":") {
+			return "", errEncodedLogin
 		}
 		text = text[at+1:]
 	}
@@ -85,6 +91,9 @@ func (u *URL) cutAuthority(text string) (rest string, err error) {
 	}
 	if end > 0 {
 		for host := range strings.SplitSeq(text[:end], ",") {
+			if err := checkHost(host); err != nil {
+				return "", err
+			}
 			u.Hosts = append(u.Hosts, strings.TrimSpace(host))
 		}
 	}

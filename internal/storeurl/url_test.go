@@ -42,20 +42,27 @@ func TestURLsAsPeopleTypeThem(t *testing.T) {
 }
 
 var badURLs = map[string]string{
-	"localhost":                         "no scheme",
-	"redis://":                          "no host",
-	"redis://me:SECRET":                 "port",
-	"redis://h:99999":                   "port",
-	"redis://h1,,h2":                    "host 2",
-	"redis://me:SECRET/x@h":             "%2F",
-	"redis://me:1?SECRET@h":             "%3F",
-	"redis://me:SECRET#@h":              "%23",
-	"redis://me:SECRET%zz@h":            "%25",
-	"redis://h?password=SECRET":         "pool, timeout, tls",
-	"redis://me:SECRET@h?timeout=soon":  "500ms",
-	"redis://me:SECRET@h?pool=0":        "1 to 10",
-	"redis://me:SECRET@h?tls=maybe":     "true or false",
-	"redis://me:SECRET@h?pool=1&POOL=2": "twice",
+	"localhost":                          "no scheme",
+	"redis://":                           "no host",
+	"redis://me:SECRET":                  "port",
+	"redis://h:99999":                    "port",
+	"redis://h1,,h2":                     "host 2",
+	"redis://me:SECRET/x@h":              "%2F",
+	"redis://me:1?SECRET@h":              "%3F",
+	"redis://me:SECRET#@h":               "%23",
+	"redis://me:SECRET%zz@h":             "%25",
+	"redis://h?password=a&SECRET&SECRET": "%26",
+	"redis://h?password:SECRET":          "number 1",
+	"redis://h?tls=1?password=SECRET":    "& before each other",
+	"redis://h,password=SECRET":          "user:password@",
+	"redis://me%3ASECRET@h":              "plain : and @",
+	"redis://me%3ASECRET%40h":            "plain : and @",
+	"redis://h?colour=red":               `"colour"`,
+	"redis://h?password=SECRET":          "pool, timeout, tls",
+	"redis://me:SECRET@h?timeout=soon":   "500ms",
+	"redis://me:SECRET@h?pool=0":         "1 to 10",
+	"redis://me:SECRET@h?tls=maybe":      "true or false",
+	"redis://me:SECRET@h?pool=1&POOL=2":  "twice",
 }
 
 func TestBadURLsNameTheCauseAndHideThePassword(t *testing.T) {
@@ -67,7 +74,7 @@ func TestBadURLsNameTheCauseAndHideThePassword(t *testing.T) {
 	}
 }
 
-func FuzzPasswordNeverShows(f *testing.F) {
+func FuzzParserHidesThePassword(f *testing.F) {
 	f.Add("", "", "h:1,[::1]/0?tls=1")
 	for raw := range badURLs {
 		f.Add(raw, "/?#", raw)

@@ -64,19 +64,31 @@ func parseURL(raw string) (target, error) {
 		return target{}, err
 	}
 
-	// The values go on as typed, since PostgreSQL does not read + as a space.
-	base, query, _ := strings.Cut(rest, "?")
+	// pgx ends the login at the first @ and refuses a space or a second =, so it
+	// gets the login and the values encoded afresh.
+	base, query, _ := strings.Cut(strings.TrimPrefix(rest, "//"), "?")
+	switch at := strings.LastIndexByte(base, '@'); {
+	case at < 0:
+	case base[0] != '/':
+		base = encode(u.User) + ":" + encode(u.Password) + base[at:]
+	case strings.Contains(base[:at], ":"):
+		return target{}, driver.Invalidf("the store URL has a login in place of its database: write two slashes, as in postgres://user:password@host/database")
+	}
 	var kept []string
 	for pair := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(pair, "=")
-		name, _ = url.QueryUnescape(name) // storeurl has accepted it
+		// storeurl has accepted both, but reads + as a space, which PostgreSQL does not.
+		name, _ = url.QueryUnescape(name)
+		value, _ = url.PathUnescape(strings.Trim(value, " "))
 		if name = strings.ToLower(strings.TrimSpace(name)); name != "" && name != "table" {
-			kept = append(kept, name+"="+value)
+			kept = append(kept, name+"="+encode(value))
 		}
 	}
-	clientURL := strings.TrimSuffix("postgres:"+base+"?"+strings.Join(kept, "&"), "?")
+	clientURL := strings.TrimSuffix("postgres://"+base+"?"+strings.Join(kept, "&"), "?")
 	return target{clientURL: clientURL, params: u.Params, table: table}, nil
 }
+
+func encode(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
 // poolConfig also reads the PG* variables and the files that they or the URL name.
 func (t target) poolConfig() (*pgxpool.Config, error) {

@@ -69,6 +69,23 @@ var faultCases = []testCase{
 		e.release(lease)
 	}},
 
+	{name: "WaiterOutlastsAnOutageLongerThanItsTTL", run: func(e *env) {
+		client, link := e.linked()
+		holder := e.take(e.client(), "a")
+		waiter := e.queue(client, "a", e.shortTTL(), holdfast.WithMaxWait(long))
+		link.cut(0)
+		time.Sleep(e.short * 3 / 2)
+		e.eventually("the waiter to expire", patience, func() bool { return len(e.status("a").Waiters) == 0 })
+		link.heal()
+		if !e.abilities.NoOrder {
+			e.eventually("the waiter to queue again", patience, func() bool { return len(e.status("a").Waiters) == 1 })
+		}
+		waiter.wantWaiting()
+		e.release(holder)
+		e.release(waiter.granted())
+		e.wantFree("a")
+	}},
+
 	{name: "OutageIsNeitherBusyNorLost", run: func(e *env) {
 		client, link := e.linked()
 		e.take(e.observer, "a")

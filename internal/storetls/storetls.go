@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"os"
+	"strings"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/storeurl"
@@ -48,4 +49,14 @@ func Config(params *storeurl.Params, required bool) (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
+}
+
+// IsRefused reports whether a server turned down the client's certificate, or its
+// lack of one. Package crypto/tls has no value for the alerts that it receives.
+func IsRefused(err error) bool {
+	if err == nil {
+		return false
+	}
+	_, alert, _ := strings.Cut(err.Error(), "remote error: tls: ")
+	return strings.Contains(alert, "certificate") || strings.HasPrefix(alert, "handshake failure")
 }

@@ -38,7 +38,15 @@ type result struct {
 
 // commit sends a change in a transaction of its own.
 func (s *Store) commit(ctx context.Context, c change) (result, error) {
-	reply, err := s.client.Txn(ctx).If(c.when...).Then(c.then...).Else(c.otherwise...).Commit()
+	send := func() (*clientv3.TxnResponse, error) {
+		return s.client.Txn(ctx).If(c.when...).Then(c.then...).Else(c.otherwise...).Commit()
+	}
+	reply, err := send()
+	// A member with no leader turns a request away unread, and the client asks its
+	// members in turn. A call of several requests could meet that one every time.
+	for tries := 1; errors.Is(err, rpctypes.ErrNoLeader) && tries < len(s.client.Endpoints()); tries++ {
+		reply, err = send()
+	}
 	if err != nil {
 		if isLeaseGone(err) {
 			s.leases.forget()

@@ -73,6 +73,9 @@ func (d *describer) foreign(l *line) *driver.Foreign {
 
 func (d *describer) snapshot(l *line) driver.Snapshot {
 	snapshot := driver.Snapshot{Name: l.name, Record: d.record(l), Foreign: d.foreign(l)}
+	if l.damage != nil {
+		snapshot.Foreign = &driver.Foreign{Kind: "unreadable etcd key"}
+	}
 	for i := range l.entries {
 		switch {
 		case l.entries[i].foreign:

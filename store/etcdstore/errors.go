@@ -42,7 +42,7 @@ func explain(err error, location, prefix string) error {
 	case is(rpctypes.ErrPermissionDenied):
 		return driver.Refuse(say(fmt.Sprintf("denies this user the keys: run etcdctl role grant-permission ROLE --prefix=true readwrite %q", prefix)))
 	case is(rpctypes.ErrNoSpace):
-		return driver.Refuse(say("is full and has raised its NOSPACE alarm: " + spaceRemedy))
+		return driver.RefuseForNow(say("is full and has raised its NOSPACE alarm: " + spaceRemedy))
 	case is(rpctypes.ErrCorrupt):
 		return driver.Refuse(say("has raised its CORRUPT alarm: " + corruptRemedy))
 	case is(rpctypes.ErrTooManyOps), is(rpctypes.ErrRequestTooLarge):

@@ -192,10 +192,13 @@ func TestFullDatabaseGrantsNothingAndSaysWhy(t *testing.T) {
 		return err != nil
 	})
 
-	_, err := s.Join(within(t, patience), newJoin("a"))
-	wantRefusal(t, err, "alarm disarm")
-	_, err = s.Renew(within(t, patience), driver.RenewRequest{Ref: holder.Ref, TTL: long})
-	wantRefusal(t, err, "NOSPACE")
+	_, joining := s.Join(within(t, patience), newJoin("a"))
+	_, renewing := s.Renew(within(t, patience), driver.RenewRequest{Ref: holder.Ref, TTL: long})
+	for _, err := range []error{joining, renewing} {
+		if !driver.IsRefusal(err) || driver.IsPermanent(err) || !strings.Contains(err.Error(), "alarm disarm") {
+			t.Fatalf("got %v, want a refusal that can pass", err)
+		}
+	}
 	if !inspect(t, s, "a").Idle() {
 		t.Fatal("the refused request left an entry")
 	}

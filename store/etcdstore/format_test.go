@@ -58,3 +58,22 @@ func TestUnreadableValuesGrantNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestListReportsAnUnreadableNameAndGoesOn(t *testing.T) {
+	for _, value := range []string{`{"format":2}`, `{"format":1`, ``, `{"format":1,"expires":{"lease":"1"},"earlier":{},"mode":7}`} {
+		for _, key := range []string{"a/holdfast-0", "a%once", "held/holdfast-9", "held%once"} {
+			s, listed := openStore(t, sharedURL()), map[string]driver.Snapshot{}
+			join(t, s, newJoin("held"), driver.Holding)
+			join(t, s, newJoin("z"), driver.Holding)
+			must(s.client.Put(within(t, patience), s.prefix+key, value))(t)
+			err := s.List(within(t, patience), "", func(snapshot driver.Snapshot) bool {
+				listed[snapshot.Name] = snapshot
+				return true
+			})
+			name, _ := s.nameOf(s.prefix + key)
+			if bad := listed[name].Foreign; err != nil || len(listed["z"].Holders) != 1 || bad == nil || !strings.Contains(bad.Kind, "unreadable") {
+				t.Errorf("with %q in %s, List = %+v, %v", value, key, listed, err)
+			}
+		}
+	}
+}

@@ -124,7 +124,7 @@ func eventually(t *testing.T, what string, done func() bool) {
 
 func wantRefusal(t *testing.T, err error, text string) {
 	t.Helper()
-	if !driver.IsRefusal(err) || !strings.Contains(err.Error(), text) {
+	if !driver.IsPermanent(err) || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got %v, want a refusal that says %q", err, text)
 	}
 }

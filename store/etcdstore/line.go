@@ -72,11 +72,11 @@ func (s *Store) readOps(name string, withRecord bool) []clientv3.Op {
 
 // read is linearizable: the line is no older than the call.
 func (s *Store) read(ctx context.Context, name string, withRecord bool) (*line, error) {
-	reply, err := s.client.Txn(ctx).Then(s.readOps(name, withRecord)...).Commit()
+	reply, err := s.commit(ctx, change{then: s.readOps(name, withRecord)})
 	if err != nil {
 		return nil, err
 	}
-	return s.parse(name, reply.Header.Revision, reply.Responses), nil
+	return s.parse(name, reply.revision, reply.replies), nil
 }
 
 func (s *Store) parse(name string, revision int64, replies []*pb.ResponseOp) *line {

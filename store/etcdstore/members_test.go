@@ -4,13 +4,17 @@ package etcdstore
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"testing"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 
+	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/testserver"
 )
 
@@ -43,4 +47,28 @@ func TestMemberThatOnlyReportsItsStatusIsNotServing(t *testing.T) {
 		serving, healed := m.serving(client)
 		return slices.Equal(serving, healthy) && !healed
 	})
+}
+
+// The survivor of a cluster of two stands for a member that is cut off from its leader.
+func TestClientLeavesAMemberThatHasNoLeader(t *testing.T) {
+	t.Parallel()
+	cutOff := testserver.StartEtcd(t, 2)
+	addrs := []string{cutOff.Addrs()[0], shared().Addrs()[0]}
+	own := New(rawClient(t, addrs...), Options{Prefix: newPrefix()})
+	defer own.Close()
+	alone := openStore(t, urlOf(newPrefix(), addrs[0]))
+	cutOff.Members[1].Kill()
+	eventually(t, "the member to miss its leader", func() bool {
+		_, err := alone.Inspect(within(t, time.Second), "a")
+		return errors.Is(err, rpctypes.ErrNoLeader) && !driver.IsRefusal(err)
+	})
+
+	for _, s := range []*Store{openStore(t, urlOf(newPrefix(), addrs...)), own} {
+		req := newJoin("a")
+		join(t, s, req, driver.Holding)
+		for range 5 {
+			wantStanding(t, driver.Holding)(s.Renew(within(t, patience), driver.RenewRequest{Ref: req.Ref, TTL: long}))
+		}
+		leave(t, s, req.Ref, driver.Holding)
+	}
 }

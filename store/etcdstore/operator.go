@@ -26,7 +26,8 @@ func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, erro
 	})
 }
 
-// List implements [driver.Store]. It leaves out values that it cannot read.
+// List implements [driver.Store]. A name that cannot be read in full shows as
+// foreign, and Inspect gives the reason.
 func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snapshot) bool) error {
 	start := s.stem(prefix)
 	// A name's record and its entries need not be neighbours.
@@ -71,13 +72,13 @@ func (s *Store) nextPage(ctx context.Context, at *listing) ([]driver.Snapshot, e
 	if len(names) == 0 {
 		return nil, nil
 	}
-	reply, err := s.client.Txn(ctx).Then(reads...).Commit()
+	reply, err := s.commit(ctx, change{then: reads})
 	if err != nil {
 		return nil, err
 	}
 	d, snapshots := s.describer(ctx), make([]driver.Snapshot, len(names))
 	for i, name := range names {
-		snapshots[i] = d.snapshot(s.parse(name, reply.Header.Revision, reply.Responses[2*i:2*i+2]))
+		snapshots[i] = d.snapshot(s.parse(name, reply.revision, reply.replies[2*i:2*i+2]))
 	}
 	return snapshots, d.err
 }

@@ -3,6 +3,8 @@ package filestore
 import (
 	"bufio"
 	"crypto/rand"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -36,10 +38,16 @@ func (b *bell) path(name string) string { return b.dir.join(waitersDir, filepath
 func (b *bell) listen(id string) (rung <-chan struct{}, audible bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.pipe != nil && !b.closed {
+		if _, err := os.Lstat(b.path(b.name)); errors.Is(err, fs.ErrNotExist) {
+			go stopReader(b.pipe, b.stopped) // nobody can ring a pipe that was removed
+			b.pipe = nil
+		}
+	}
 	if b.pipe == nil && !b.closed {
 		if pipe, err := b.dir.makePipe(b.path(b.name)); err == nil {
 			b.pipe, b.stopped = pipe, make(chan struct{})
-			go b.read()
+			go b.read(pipe, b.stopped)
 		}
 	}
 	b.listeners[id] = make(chan struct{}, 1)
@@ -52,9 +60,9 @@ func (b *bell) forget(id string) {
 	delete(b.listeners, id)
 }
 
-func (b *bell) read() {
-	defer close(b.stopped)
-	for lines := bufio.NewScanner(b.pipe); lines.Scan() && lines.Text() != hangUp; {
+func (b *bell) read(pipe *os.File, stopped chan<- struct{}) {
+	defer close(stopped)
+	for lines := bufio.NewScanner(pipe); lines.Scan() && lines.Text() != hangUp; {
 		b.wake(lines.Text())
 	}
 }
@@ -88,8 +96,12 @@ func (b *bell) close() {
 		return
 	}
 	_ = os.Remove(b.path(b.name)) // or else the sweeper does
+	stopReader(pipe, b.stopped)
+}
+
+func stopReader(pipe *os.File, stopped <-chan struct{}) {
 	if _, err := pipe.WriteString("\n" + hangUp + "\n"); err == nil {
-		<-b.stopped
+		<-stopped
 	}
 	_ = pipe.Close() // it holds only hints
 }

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/holdfast-lock/holdfast/driver"
 )
 
 // What a store's directory contains.
@@ -69,7 +71,7 @@ func (d directory) makeDir(path string) error {
 		return err
 	}
 	if path == d.path {
-		return errors.New("the lock directory " + path + " has been removed: make it again")
+		return driver.Refuse(errors.New("the lock directory " + path + " has been removed: make it again"))
 	}
 	if err := d.makeDir(filepath.Dir(path)); err != nil {
 		return err

@@ -7,17 +7,12 @@ package filestore
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
 )
-
-var errClosed = errors.New("the file store is closed")
 
 // A Store is a [driver.Store] in a directory.
 type Store struct {
@@ -50,7 +45,7 @@ func newStore(path string, clock clock, sweepEvery time.Duration) (*Store, error
 	}
 	dir, err := openDirectory(path)
 	if err != nil {
-		return nil, driver.Refuse(fmt.Errorf("cannot keep locks in %s: %w; name a directory that this user can write", path, err))
+		return nil, explainOpening(path, err)
 	}
 	s := &Store{dir: dir, clock: clock, closed: make(chan struct{})}
 	s.tokens.dir, s.tokens.boot = dir, clock.boot
@@ -135,12 +130,4 @@ func (s *Store) isClosed() bool {
 	default:
 		return false
 	}
-}
-
-// explain adds the remedy to errors of the file system that have one.
-func explain(err error) error {
-	if errors.Is(err, fs.ErrPermission) {
-		return driver.Refuse(fmt.Errorf("%w; users who share a lock directory need it to belong to their group, with mode 2770, before its first use", err))
-	}
-	return err
 }

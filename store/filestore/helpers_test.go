@@ -125,7 +125,7 @@ func (f fixture) inspect(name string) driver.Snapshot {
 func (f fixture) wantRefused(name string, words ...string) {
 	f.t.Helper()
 	answer, err := f.Join(f.t.Context(), request(name))
-	if !driver.IsRefusal(err) {
+	if !driver.IsPermanent(err) {
 		f.t.Fatalf("Join(%q) = %v, %v; want a refusal", name, answer.Standing, err)
 	}
 	wantWords(f.t, err, words...)

@@ -77,7 +77,7 @@ func tryLockOpened(file *os.File, path string) (*stateFile, error) {
 		err = errLocked
 	}
 	if err == nil && !f.info.Mode().IsRegular() {
-		err = &fs.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
+		err = &fs.PathError{Op: "open", Path: path, Err: errNotRegular}
 	}
 	if err != nil {
 		f.unlockAndClose()

@@ -30,6 +30,9 @@ type tokenMarks struct {
 	dir     directory
 	boot    bootID
 	ceiling atomic.Int64 // one that this boot is known to have
+	// highest is the greatest token that this store has given. It is the floor of a
+	// directory that was removed and made again.
+	highest atomic.Int64
 }
 
 const (
@@ -70,7 +73,7 @@ func (t *tokenMarks) read() (marks []mark, floor, ceiling int64, _ error) {
 		}
 	}
 	t.ceiling.Store(ceiling)
-	return marks, floor, ceiling, err
+	return marks, max(floor, t.highest.Load()), ceiling, err
 }
 
 // floor returns a number that the next token of a blank or stale file must exceed.
@@ -103,6 +106,7 @@ func (t *tokenMarks) removeBelow(value int64, marks []mark) {
 
 // reserve makes sure that no later boot can give a token as low as this one.
 func (t *tokenMarks) reserve(token int64, now queue.Time) error {
+	defer t.note(token)
 	if token <= t.ceiling.Load() {
 		return nil
 	}
@@ -130,6 +134,12 @@ func (t *tokenMarks) reserve(token int64, now queue.Time) error {
 	marks, _, ceiling, err = t.read()
 	t.removeBelow(ceiling, slices.DeleteFunc(marks, func(m mark) bool { return m.tag == floorTag }))
 	return err
+}
+
+func (t *tokenMarks) note(token int64) {
+	for old := t.highest.Load(); token > old && !t.highest.CompareAndSwap(old, token); {
+		old = t.highest.Load()
+	}
 }
 
 func (t *tokenMarks) put(m mark) error {

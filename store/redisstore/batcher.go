@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -24,7 +26,8 @@ const (
 // Otherwise it leaves, with all that have gathered, when a flight comes back, so
 // nothing waits for a batch to fill.
 type batcher struct {
-	store *Store
+	store  *Store
+	server *redis.Client
 
 	mu       sync.Mutex
 	flights  int
@@ -35,6 +38,20 @@ type batcher struct {
 }
 
 func (b *batcher) do(ctx context.Context, r *request) (any, error) {
+	reply, err := b.submit(ctx, r)
+	if err != nil {
+		err = blamePool(b.server, b.callsUnderWay, err)
+	}
+	return reply, err
+}
+
+func (b *batcher) callsUnderWay() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.flights
+}
+
+func (b *batcher) submit(ctx context.Context, r *request) (any, error) {
 	r.ctx = ctx
 	_, bounded := ctx.Deadline()
 

@@ -82,7 +82,7 @@ func (c *cluster) try(ctx context.Context, r request) (any, error) {
 	addr := node.Options().Addr
 	b, found := c.batchers.Load(addr)
 	if !found {
-		b, _ = c.batchers.LoadOrStore(addr, &batcher{store: c.store})
+		b, _ = c.batchers.LoadOrStore(addr, &batcher{store: c.store, server: node})
 	}
 	return b.(*batcher).do(ctx, &r)
 }

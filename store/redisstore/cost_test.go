@@ -49,6 +49,7 @@ func TestHandOffIsOneCallHoweverManyWait(t *testing.T) {
 		for range waiters - 1 {
 			join(t, s, waitFor(name), driver.Waiting)
 		}
+		run(t, raw, "publish", s.inbox.channel, greeting) // so that the store's own is not due
 		commandCounts(t, raw)
 		leave(t, s, holder, driver.Holding)
 		watch(t, s, next, driver.Holding)

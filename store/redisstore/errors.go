@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/storetls"
 )
 
 var (
@@ -52,9 +54,20 @@ func isDenied(err error) bool {
 	return containsAny(serverText(err), "NOPERM", "ACL failure", "user executing the script", "unknown command")
 }
 
-func isUnreadable(err error) bool {
-	return hasCode(err, "HOLDFAST-NEWER") || hasCode(err, "HOLDFAST-DAMAGED") || hasCode(err, "WRONGTYPE")
+// unreadableKind returns what a listing shows for an error that is the fault of one
+// name's keys, and "" for any other.
+func unreadableKind(err error) string {
+	switch {
+	case hasCode(err, "HOLDFAST-NEWER"), hasCode(err, "HOLDFAST-DAMAGED"), hasCode(err, "WRONGTYPE"):
+		return unreadableLock
+	case hasCode(err, "NOPERM") && strings.Contains(serverText(err), " key"):
+		return "unreadable lock, to whose keys this user has no right"
+	default:
+		return ""
+	}
 }
+
+const unreadableLock = "unreadable lock in a newer or damaged Holdfast format"
 
 func isTimeout(err error) bool {
 	netErr, found := errors.AsType[net.Error](err)
@@ -68,8 +81,9 @@ func (s *Store) explain(err error) error {
 	}
 	server := "the Redis server at " + s.location
 	if text := serverText(err); text != "" {
-		return explainReply(server, text, err)
+		return s.explainReply(server, text, err)
 	}
+	poolFull := s.explainPool(err)
 	dial, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case s.life.Err() != nil:
@@ -80,9 +94,15 @@ func (s *Store) explain(err error) error {
 		return driver.Refuse(fmt.Errorf("the client of %s is closed", server))
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return driver.Refuse(fmt.Errorf("the certificate of %s is not trusted: %w; check tls_ca and tls_server_name", server, err))
+	case poolFull != nil:
+		return poolFull
+	case storetls.IsRefused(err):
+		return driver.Refuse(fmt.Errorf("%s refused the TLS connection: %w; check tls_cert and tls_key", server, err))
+	case dial != nil && dial.Net == "unix" && errors.Is(err, fs.ErrPermission):
+		return driver.Refuse(fmt.Errorf("this user may not use the socket of %s: %w; check unixsocketperm and the user's groups", server, err))
 	case dial != nil && dial.Op == "dial":
 		return fmt.Errorf("cannot reach %s: %w", server, err)
-	case isTimeout(err):
+	case isTimeout(err), errors.Is(err, redis.ErrPoolTimeout):
 		return fmt.Errorf("%s did not answer in time: %w", server, err)
 	case errors.Is(err, io.EOF):
 		return fmt.Errorf("%s closed the connection, as it does when it stops or expects TLS: %w", server, err)
@@ -91,16 +111,19 @@ func (s *Store) explain(err error) error {
 	}
 }
 
-func explainReply(server, text string, err error) error {
+func (s *Store) explainReply(server, text string, err error) error {
 	refuse := func(format string, args ...any) error {
 		return driver.Refuse(fmt.Errorf("%s %s", server, fmt.Sprintf(format, args...)))
+	}
+	refuseForNow := func(format string, args ...any) error {
+		return driver.RefuseForNow(fmt.Errorf("%s %s", server, fmt.Sprintf(format, args...)))
 	}
 	_, detail, _ := strings.Cut(strings.TrimPrefix(text, "ERR "), " ")
 	switch {
 	case errors.Is(err, redis.Nil): // the script never answers nil
-		return refuse("has no primary of that name: give ?master= the name that the sentinels monitor")
+		return refuseForNow("has no primary of that name: give ?master= the name that the sentinels monitor")
 	case hasCode(err, "HOLDFAST-RESTARTED"):
-		return refuse("has just started and may have forgotten leases, so restart_wait grants nothing for up to %s s more", detail)
+		return refuseForNow("has just started and may have forgotten leases, so restart_wait grants nothing for up to %s s more", detail)
 	case hasCode(err, "HOLDFAST-NEWER"):
 		return refuse("has this name in the format of a newer Holdfast: upgrade this one")
 	case hasCode(err, "HOLDFAST-DAMAGED"):
@@ -114,8 +137,10 @@ func explainReply(server, text string, err error) error {
 	case isDenied(err):
 		return refuse("does not give this user the rights that locks need (%s): see \"Permissions needed\" in docs/stores/redis.md", text)
 	case strings.Contains(text, "OOM "):
-		return refuse("is out of memory and takes no new locks: free some or raise maxmemory")
-	case hasCode(err, "CROSSSLOT"), hasCode(err, "MOVED"), strings.Contains(text, "not allowed in cluster mode"):
+		return refuseForNow("is out of memory and takes no new locks: free some or raise maxmemory")
+	case hasCode(err, "DENIED"):
+		return refuse("is in protected mode and takes only local clients: give it a password")
+	case hasCode(err, "CROSSSLOT"), hasCode(err, "MOVED") && s.cluster == nil, strings.Contains(text, "not allowed in cluster mode"):
 		return refuse("is a node of a Redis Cluster: use redis+cluster://")
 	case strings.Contains(text, "cluster support disabled"):
 		return refuse("is not a Redis Cluster: use redis://")

@@ -157,7 +157,7 @@ func TestFullServerReleasesAndRenewsButTakesNothingNew(t *testing.T) {
 	s = openStore(t, server.URL())
 	for _, req := range []driver.JoinRequest{try("new"), waitFor("sole"), as(driver.Shared, 0, try("shared"))} {
 		_, err := s.Join(patient(t), req)
-		if wantError(t, err, "out of memory"); !driver.IsRefusal(err) {
+		if wantError(t, err, "out of memory"); !driver.IsRefusal(err) || driver.IsPermanent(err) {
 			t.Fatalf("%v is no refusal", err)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// quietLimit is how long the subscription may be silent before it is pinged,
+	// quietLimit is how long the subscription may be silent before it is greeted,
 	// and then before it is given up.
 	quietLimit = 3 * time.Second
 	// deniedPause is how long a user without the right to pub/sub waits to try again.
@@ -132,6 +132,9 @@ func (in *inbox) receive(message string) {
 // listen subscribes, greets the channel and passes on its messages until handle
 // returns false. It returns at the first fault, where go-redis would reconnect
 // and hide the gap.
+//
+// A quiet subscription is greeted again and not pinged. It may be on a demoted
+// server, which answers pings but hears nothing that the new primary publishes.
 func (s *Store) listen(ctx context.Context, channel string, handle func(message string) bool) error {
 	subscription := s.client.Subscribe(ctx)
 	defer subscription.Close()
@@ -139,7 +142,7 @@ func (s *Store) listen(ctx context.Context, channel string, handle func(message 
 	if err := subscription.Subscribe(ctx, channel); err != nil {
 		return err
 	}
-	for pinged := false; ; {
+	for greeted := false; ; {
 		received, err := subscription.ReceiveTimeout(ctx, quietLimit)
 		switch received := received.(type) {
 		case *redis.Subscription:
@@ -150,12 +153,12 @@ func (s *Store) listen(ctx context.Context, channel string, handle func(message 
 			}
 		}
 		quiet := isTimeout(err) && received == nil
-		if quiet && !pinged {
-			err = subscription.Ping(ctx)
+		if quiet && !greeted {
+			err = s.client.Publish(ctx, channel, greeting).Err()
 		}
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
-		pinged = quiet
+		greeted = quiet
 	}
 }

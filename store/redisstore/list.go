@@ -86,9 +86,9 @@ func (s *Store) inspectAll(ctx context.Context, names []string) ([]driver.Snapsh
 		if s.cluster != nil && hasCode(r.err, "TRYAGAIN") {
 			r.reply, r.err = s.cluster.do(ctx, s.inspection(names[i]))
 		}
-		switch {
-		case isUnreadable(r.err): // one such name must not hide the rest
-			snapshots[i] = driver.Snapshot{Name: names[i], Foreign: &driver.Foreign{Kind: "lock in a newer or damaged Holdfast format"}}
+		switch kind := unreadableKind(r.err); {
+		case kind != "": // one such name must not hide the rest
+			snapshots[i] = driver.Snapshot{Name: names[i], Foreign: &driver.Foreign{Kind: kind}}
 		case r.err != nil:
 			return nil, r.err
 		default:

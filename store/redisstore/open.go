@@ -52,9 +52,13 @@ func open(ctx context.Context, url string) (driver.Store, error) {
 // right to run the script on these keys and a server that accepts writes, but
 // stores nothing, so it works on a full server.
 func (s *Store) probe(ctx context.Context) error {
-	id := rand.Text()
-	_, err := s.do(ctx, s.long(other, "\x1fprobe:"+id, false, "poll", id))
+	_, err := s.do(ctx, s.probeRequest())
 	return err
+}
+
+func (s *Store) probeRequest() *request {
+	id := rand.Text()
+	return s.long(other, "\x1fprobe:"+id, false, "poll", id)
 }
 
 // A target is what a URL says.
@@ -187,7 +191,7 @@ func (t *target) connect() (*Store, error) {
 		_ = client.Close()
 		return nil, err
 	}
-	s.location, s.closeClient = t.location, sync.OnceValue(client.Close)
+	s.location, s.ownsClient, s.closeClient = t.location, true, sync.OnceValue(client.Close)
 	if simple != nil {
 		s.express = newExpress(s, *simple)
 		s.closeClient = sync.OnceValue(func() error { return errors.Join(client.Close(), s.express.client.Close()) })

@@ -35,7 +35,7 @@ local function read(from)
   if version > FORMAT then error('HOLDFAST-NEWER', 0) end
   local id, ticket, token, joined, expires, keep, state, owner =
     string.match(value, '^%d+ (%w+) (%d+) (%d+) (%d+) (%d+) (%d+) (%a+)\n(.*)$', #MARK + 1)
-  if not id then error('HOLDFAST-DAMAGED ' .. from, 0) end
+  if not id or (token == '0' and state ~= 'claimed') then error('HOLDFAST-DAMAGED ' .. from, 0) end
   return {
     id = id, ticket = tonumber(ticket), token = tonumber(token), joined = tonumber(joined),
     expires = tonumber(expires), keep = tonumber(keep), state = state, owner = owner,

@@ -25,6 +25,15 @@ type quorumMember struct {
 	lagging atomic.Bool      // a round has given up waiting for it
 }
 
+// silence says why the member has not answered.
+func (m *quorumMember) silence() error {
+	calls := func() int { return len(m.lanes[commonLane]) + len(m.lanes[releaseLane]) }
+	if err := m.store.explainPool(blamePool(m.store.batcher.server, calls, context.DeadlineExceeded)); err != nil {
+		return err
+	}
+	return fmt.Errorf("the Redis server at %s did not answer in time", m.store.location)
+}
+
 // A view is what one member has under a name.
 type view struct {
 	state  string
@@ -61,7 +70,7 @@ func (v view) foreign() *driver.Foreign {
 	case "foreign":
 		return &driver.Foreign{Kind: "Redis " + v.owner, Left: v.left}
 	case "unreadable":
-		return &driver.Foreign{Kind: "lock in a newer or damaged Holdfast format"}
+		return &driver.Foreign{Kind: unreadableLock}
 	}
 	return nil
 }

@@ -72,28 +72,36 @@ func (vs votes[T]) settle(fits func(T) bool) bool {
 }
 
 // failure says why the members that did not answer left the round undecided. It
-// is a refusal if the refusals alone rule out a majority.
+// is a refusal if the refusals alone rule out a majority, and a permanent one if
+// the permanent refusals do.
 func (vs votes[T]) failure() error {
 	var reasons []string
-	refusals := 0
+	refusals, permanent := 0, 0
 	for _, v := range vs {
 		if errors.Is(v.err, errNoVote) {
-			reasons = append(reasons, "the Redis server at "+v.member.store.location+" did not answer in time")
+			reasons = append(reasons, v.member.silence().Error())
 		} else if v.err != nil && !errors.Is(v.err, errNotAsked) {
 			reasons = append(reasons, v.err.Error())
 		}
 		if driver.IsRefusal(v.err) {
 			refusals++
 		}
+		if driver.IsPermanent(v.err) {
+			permanent++
+		}
 	}
 	if len(reasons) == 0 {
 		reasons = []string{"they answered too late"}
 	}
 	err := fmt.Errorf("no majority of the %d Redis servers agrees: %s", len(vs), strings.Join(reasons, "; "))
-	if len(vs)-refusals < vs.majority() {
+	switch {
+	case len(vs)-permanent < vs.majority():
 		return driver.Refuse(err)
+	case len(vs)-refusals < vs.majority():
+		return driver.RefuseForNow(err)
+	default:
+		return err
 	}
-	return err
 }
 
 // round asks every member at once. It returns when all have answered, when ctx

@@ -241,7 +241,7 @@ func TestQuorumRestartWaitKeepsAForgetfulMemberOut(t *testing.T) {
 	tr.servers[0].Kill()
 
 	_, err := dialQuorum(t, tr.url()+"?restart_wait=1h").Join(patient(t), try("a"))
-	if wantError(t, err, "restart_wait"); !driver.IsRefusal(err) {
+	if wantError(t, err, "restart_wait"); !driver.IsRefusal(err) || driver.IsPermanent(err) {
 		t.Fatalf("%v is not a refusal", err)
 	}
 	tr.Quorum = dialQuorum(t, tr.url())
@@ -413,7 +413,7 @@ func TestQuorumUsesTLSAPasswordAndADatabase(t *testing.T) {
 		return quorumScheme + "://:" + password + "@" + strings.Join(addrs, ",") + "/3?prefix=app:&tls_ca=" + certs.CA
 	}
 	_, err := openQuorum(patient(t), url("wr0ng"))
-	if wantError(t, err, "password"); !driver.IsRefusal(err) || strings.Contains(err.Error(), "wr0ng") {
+	if wantError(t, err, "password"); !driver.IsPermanent(err) || strings.Contains(err.Error(), "wr0ng") {
 		t.Fatalf("got %v", err)
 	}
 	(&trio{t: t, Quorum: dialQuorum(t, url("s3cret"))}).join(try("a"), driver.Holding)

@@ -15,6 +15,7 @@ package redisstore
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -37,11 +38,13 @@ type Store struct {
 	batcher    batcher
 	inbox      inbox
 	stragglers stragglers
+	dropping   atomic.Bool // dropDemotedConnections is running
 
 	life        context.Context // ends at Close
 	end         context.CancelFunc
 	goroutines  sync.WaitGroup
 	starting    sync.RWMutex // orders the start of a goroutine against Close
+	ownsClient  bool
 	closeClient func() error
 }
 
@@ -50,6 +53,9 @@ var _ driver.Store = (*Store)(nil)
 // New returns a store over a [redis.Client], a failover client or a
 // [redis.ClusterClient]. It does no I/O, and the store never closes the client.
 // The client's own retries are bypassed, so its defaults are safe.
+//
+// If the program's own commands can use up the client's pool, renewals wait behind
+// them and leases can be lost. Then give the store a client of its own.
 //
 // Set ContextTimeoutEnabled on the client for the best speed. A lone call is then
 // sent on the caller's goroutine, and if the server hangs it returns at its
@@ -65,6 +71,7 @@ func New(client redis.UniversalClient, opts ...Option) (*Store, error) {
 	switch c := client.(type) {
 	case *redis.Client:
 		o := c.Options()
+		s.batcher.server = c
 		s.location, s.direct = o.Addr, o.ContextTimeoutEnabled && o.ReadTimeout >= 0 && o.WriteTimeout >= 0
 	case *redis.ClusterClient:
 		if err := s.useCluster(c); err != nil {

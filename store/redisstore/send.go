@@ -34,10 +34,27 @@ func (s *Store) sendBy(ctx context.Context, client redis.UniversalClient, batch 
 	if hasCode(err, "NOSCRIPT") {
 		err = s.call(ctx, client, batch, true)
 	}
+	if hasCode(err, "READONLY") && s.dropping.CompareAndSwap(false, true) {
+		s.spawn(s.dropDemotedConnections)
+	}
 	// One key outside the user's rights gets the whole call refused.
 	if len(batch) > 1 && hasCode(err, "NOPERM") {
 		s.sendBy(ctx, client, batch[:len(batch)/2])
 		s.sendBy(ctx, client, batch[len(batch)/2:])
+	}
+}
+
+// dropDemotedConnections empties the pool of connections to a former primary. The
+// client drops one only when it is refused a write, so each would fail a request,
+// and those that only read or publish would stay for good.
+func (s *Store) dropDemotedConnections() {
+	defer s.dropping.Store(false)
+	ctx, cancel := context.WithTimeout(s.life, longestFlight)
+	defer cancel()
+	for range s.client.PoolStats().IdleConns {
+		if !hasCode(s.call(ctx, s.client, []*request{s.probeRequest()}, true), "READONLY") {
+			return
+		}
 	}
 }
 

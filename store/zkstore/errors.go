@@ -9,6 +9,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/storetls"
 )
 
 var (
@@ -50,6 +51,8 @@ func (s *Store) explain(err error) error {
 	switch _, untrusted := errors.AsType[*tls.CertificateVerificationError](cause); {
 	case untrusted:
 		return driver.Refuse(fmt.Errorf("ZooKeeper's certificate is not trusted: check tls_ca and tls_server_name (%w)", cause))
+	case storetls.IsRefused(cause):
+		return driver.Refuse(fmt.Errorf("ZooKeeper refused the TLS connection: check tls_cert and tls_key (%w)", cause))
 	case cause != nil:
 		return fmt.Errorf("cannot reach ZooKeeper: %s: %w", cause.Error(), err)
 	default:

@@ -54,6 +54,8 @@ func TestUnreadableEntryGrantsNothingAndIsLeftAlone(t *testing.T) {
 	for name, c := range map[string]struct{ data, says string }{
 		"newer":     {`{"format":2,"expires":{"at":1}}`, "upgrade"},
 		"garbage":   {`{"form`, "damaged"},
+		"empty":     {``, "damaged"},
+		"earlier":   {`{"format":1,"expires":{"after":600000},"earlier":{"key":"../x"}}`, "damaged"},
 		"no expiry": {`{"format":1}`, "damaged"},
 	} {
 		wantAnswer(t, driver.Holding)(s.Join(ctx, newJoin(name, long)))
@@ -62,12 +64,18 @@ func TestUnreadableEntryGrantsNothingAndIsLeftAlone(t *testing.T) {
 		_, err := s.Join(ctx, newJoin(name, long))
 		wantError(t, err, true, c.says)
 	}
+	wantAnswer(t, driver.Holding)(s.Join(ctx, newJoin("no rights", long)))
+	must(s.conn.SetACL(s.namePath("no rights"), zk.WorldACL(zk.PermAdmin), -1))(t)
+	must(s.conn.Create(s.namePath("record"), nil, 0, s.acl))(t)
+	must(s.conn.Create(s.namePath("record")+"/"+newChild(recordPrefix, "ab"), []byte("junk"), 0, s.acl))(t)
 	unreadable := 0
 	err := s.List(ctx, "", func(snapshot driver.Snapshot) bool {
-		unreadable++
-		return snapshot.Foreign != nil
+		if snapshot.Foreign != nil && strings.Contains(snapshot.Foreign.Kind, "unreadable") {
+			unreadable++
+		}
+		return true
 	})
-	if err != nil || unreadable != 3 {
+	if err != nil || unreadable != 7 {
 		t.Fatalf("List showed %d names as foreign, and returned %v", unreadable, err)
 	}
 }

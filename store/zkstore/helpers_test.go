@@ -102,7 +102,7 @@ func wantAnswer(t *testing.T, want driver.Standing) func(driver.Answer, error) d
 
 func wantError(t *testing.T, err error, refusal bool, parts ...string) {
 	t.Helper()
-	if err == nil || driver.IsRefusal(err) != refusal {
+	if err == nil || driver.IsRefusal(err) != refusal || driver.IsPermanent(err) != refusal {
 		t.Fatalf("got the error %v; want one with IsRefusal = %t", err, refusal)
 	}
 	for _, part := range parts {

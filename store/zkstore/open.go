@@ -94,7 +94,7 @@ func (s *Store) greet(ctx context.Context, credentials string) (err error) {
 		}
 		// A read-only member hangs up on a client that wants to write, and gives no reason.
 		if addr := readOnly(s.probe(ctx)); addr != "" {
-			return driver.Refuse(fmt.Errorf("ZooKeeper at %s is read-only because it has lost its quorum: start the missing members, or repair the network between them", addr))
+			return driver.RefuseForNow(fmt.Errorf("ZooKeeper at %s is read-only because it has lost its quorum: start the missing members, or repair the network between them", addr))
 		}
 	}
 	return err

@@ -120,11 +120,35 @@ func TestReadOnlyServerIsRefused(t *testing.T) {
 		if mode := servers.Members[0].Mode(); mode != "read-only" {
 			return fmt.Errorf("the mode is %q", mode)
 		}
-		if err := openError(patient(t), t, servers.URL()); !driver.IsRefusal(err) || !strings.Contains(err.Error(), "read-only") {
+		err := openError(patient(t), t, servers.URL())
+		if driver.IsPermanent(err) {
+			t.Fatalf("%v is permanent, though a quorum can return", err)
+		}
+		if !driver.IsRefusal(err) || !strings.Contains(err.Error(), "read-only") {
 			return err
 		}
 		return nil
 	})
+
+	// A client whose member turns read-only goes on to one that takes writes.
+	first, second := testserver.NewProxy(t, shared().Addrs()[0]), testserver.NewProxy(t, servers.Addrs()[0])
+	own := must(New(connect(t, first.Addr, second.Addr), Options{Root: newRoot()}))(t)
+	defer own.Close()
+	stores := []*Store{openStore(t, urlOf(newRoot(), first.Addr, second.Addr)), own}
+	for _, name := range []string{"before", "after"} {
+		for _, s := range stores {
+			req := newJoin(name, long)
+			testserver.Await(t, "a grant", func() error {
+				answer, err := s.Join(patient(t), req)
+				if driver.IsPermanent(err) || (err == nil && answer.Standing != driver.Holding) {
+					t.Fatalf("Join = %v, %v", answer.Standing, err)
+				}
+				return err
+			})
+		}
+		second.Redirect(shared().Addrs()[0])
+		first.Redirect(servers.Addrs()[0])
+	}
 
 	// As one of several servers, it is a finding.
 	report := diagnose(t, urlOf(newRoot(), shared().Addrs()[0], servers.Addrs()[0]))

@@ -20,8 +20,10 @@ type document struct {
 }
 
 // Encode returns the state as one line of JSON.
-func (s *State) Encode() []byte {
-	data, err := json.Marshal(document{Format, s})
+func (s *State) Encode() []byte { return encode(document{Format, s}) }
+
+func encode[V document | *Record](value V) []byte {
+	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err) // every field has a JSON form
 	}
@@ -49,10 +51,8 @@ func Decode(data []byte) (*State, error) {
 			return nil, fmt.Errorf("entry %d holds behind a waiter", i+1)
 		}
 	}
-	for r := doc.Record; r != nil; r = r.Earlier {
-		if r.ID == "" || r.Expires <= 0 {
-			return nil, errors.New("the run-once record has no id or no expiry")
-		}
+	if doc.Record != nil && !doc.Record.valid() {
+		return nil, errors.New("the run-once record, or the one that it replaced, has no id or no expiry")
 	}
 	return doc.State, nil
 }

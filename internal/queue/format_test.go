@@ -40,7 +40,7 @@ var damaged = []string{
 	`{"format":1,"last_token":"1","entries":[{"id":"A","token":"2","expires":5}]}`,
 	`{"format":1,"last_token":"9","entries":[{"id":"A","expires":5},{"id":"B","token":"2","expires":5}]}`,
 	`{"format":1,"record":{}}`,
-	`{"format":1,"record":{"id":"A","expires":5,"earlier":{}}}`,
+	`{"format":1,"record":{"id":"A","expires":5,"result":"e30="}}`,
 }
 
 func TestDamagedOrNewerStateIsRefused(t *testing.T) {

@@ -64,7 +64,11 @@ func (s *State) Changed() bool { return s.changed }
 
 // Clone returns what encoding and decoding would, at a fraction of the cost.
 func (s *State) Clone() *State {
-	return &State{LastToken: s.LastToken, Entries: slices.Clone(s.Entries), Record: s.Record.clone()}
+	clone := &State{LastToken: s.LastToken, Entries: slices.Clone(s.Entries)}
+	if s.Record != nil {
+		clone.Record = new(*s.Record) // its result is never changed in place
+	}
+	return clone
 }
 
 // Idle reports whether nothing but LastToken is left to store.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"bytes"
+	"encoding/json"
 
 	"github.com/holdfast-lock/holdfast/driver"
 )
@@ -10,22 +11,30 @@ import (
 type Record struct {
 	ID string `json:"id"` // of the entry that wrote it
 	Owner
-	Token   int64  `json:"token,string"`
-	Written Time   `json:"written"`
-	Expires Time   `json:"expires"`
-	Done    bool   `json:"done,omitempty"`
-	Result  []byte `json:"result,omitempty"`
-	// Earlier is the unknown record that a rerun replaced. It has no Earlier itself,
-	// and is never changed in place.
-	Earlier *Record `json:"earlier,omitempty"`
+	Token   int64 `json:"token,string"`
+	Written Time  `json:"written"`
+	Expires Time  `json:"expires"`
+	Done    bool  `json:"done,omitempty"`
+	// Result is never changed in place. In a started record it is the unknown record
+	// that a rerun replaced, if any. A field of its own would be dropped whenever an
+	// older release saves the state, as its waiters do.
+	Result []byte `json:"result,omitempty"`
 }
 
-// clone accepts nil. It shares the result and the earlier record, which do not change.
-func (r *Record) clone() *Record {
-	if r == nil {
+// earlier returns the record that this one replaced, or nil.
+func (r *Record) earlier() *Record {
+	var earlier Record
+	if r.Done || len(r.Result) == 0 || json.Unmarshal(r.Result, &earlier) != nil {
 		return nil
 	}
-	return new(*r)
+	return &earlier
+}
+
+func (r *Record) valid() bool {
+	if r == nil || r.ID == "" || r.Expires <= 0 {
+		return false
+	}
+	return r.Done || len(r.Result) == 0 || r.earlier().valid()
 }
 
 // Forget applies [driver.Store.Forget].
@@ -44,7 +53,9 @@ func (s *State) refuseOnce(once driver.Once, now Time) (answer driver.Answer, re
 	}
 	record := s.describeRecord(now)
 	if record.State == driver.RecordDone || (record.State == driver.RecordUnknown && once == driver.RefuseUnknown) {
-		record.Result = bytes.Clone(s.Record.Result)
+		if s.Record.Done {
+			record.Result = bytes.Clone(s.Record.Result)
+		}
 		return driver.Answer{Standing: driver.Recorded, Record: record}, true
 	}
 	return answer, false
@@ -52,20 +63,14 @@ func (s *State) refuseOnce(once driver.Once, now Time) (answer driver.Answer, re
 
 func (s *State) startRecord(e *Entry, now, expires Time) {
 	if s.Record == nil || s.Record.ID != e.ID {
-		earlier := s.Record
-		if earlier != nil {
-			earlier.Earlier = nil
+		started := &Record{ID: e.ID, Owner: e.Owner, Token: e.Token, Written: now}
+		if earlier := s.Record; earlier != nil {
+			earlier.Result = nil // so that a chain of reruns does not grow
+			started.Expires, started.Result = earlier.Expires, encode(earlier)
 		}
-		s.Record = &Record{ID: e.ID, Owner: e.Owner, Token: e.Token, Written: now, Earlier: earlier}
+		s.Record = started
 	}
-	s.Record.expireAt(max(s.Record.Expires, expires))
-}
-
-// expireAt never lets a record end before the one that it replaced.
-func (r *Record) expireAt(t Time) {
-	if r.Expires = t; r.Earlier != nil {
-		r.Expires = max(t, r.Earlier.Expires)
-	}
+	s.Record.Expires = max(s.Record.Expires, expires)
 }
 
 func (s *State) finishRecord(e *Entry, req driver.LeaveRequest, now Time) {
@@ -77,8 +82,11 @@ func (s *State) finishRecord(e *Entry, req driver.LeaveRequest, now Time) {
 			Expires: now.Add(req.Remember), Done: true, Result: bytes.Clone(req.Result),
 		}
 	case req.Outcome == driver.Failed && startedByEntry:
-		s.Record = s.Record.Earlier.clone() // Leave drops it if it has expired
+		s.Record = s.Record.earlier() // Leave drops it if it has expired
 	case req.Outcome == driver.Unknown && startedByEntry:
-		s.Record.expireAt(now.Add(req.Remember))
+		s.Record.Expires = now.Add(req.Remember)
+		if earlier := s.Record.earlier(); earlier != nil {
+			s.Record.Expires = max(s.Record.Expires, earlier.Expires)
+		}
 	}
 }

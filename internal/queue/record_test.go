@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"testing"
 	"time"
@@ -39,5 +41,23 @@ func TestRerunsOfACloneLeaveTheOriginalAlone(t *testing.T) {
 	rerun(clone, "A", driver.Unknown)
 	if after := string(state.Encode()); after != before {
 		t.Fatalf("the original changed from %s to %s", before, after)
+	}
+}
+
+// The first release saves only the fields that it knows.
+func TestRerunUsesOnlyTheFieldsOfTheFirstRelease(t *testing.T) {
+	state := new(State)
+	rerun(state, "A", driver.Unknown)
+	rerun(state, "B", driver.Unknown)
+	var known struct {
+		ID, Host, Owner, Token string
+		PID, Written, Expires  int64
+		Done                   bool
+		Result                 []byte
+	}
+	decoder := json.NewDecoder(bytes.NewReader(encode(state.Record)))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&known); err != nil || state.Record.earlier().ID != "A" {
+		t.Fatalf("%v in %s", err, state.Encode())
 	}
 }

@@ -179,6 +179,13 @@ func TestTLS(t *testing.T) {
 
 	wantError(t, openError(ctx, t, url+"?tls=true"), true, "not trusted", "tls_ca")
 	wantError(t, openError(ctx, t, url), false, "needs TLS")
+	// The server's reset can overtake its reason.
+	testserver.Await(t, "a refusal of a client with no certificate", func() error {
+		if err := openError(ctx, t, url+"?tls_ca="+certs.CA); !driver.IsPermanent(err) {
+			return err
+		}
+		return nil
+	})
 }
 
 // diagnose asks until every server has answered, since a busy one can miss a probe.

@@ -118,7 +118,8 @@ func (c *Client) Diagnose(ctx context.Context) (Diagnosis, error) {
 	var latencies [5]time.Duration
 	for i := range latencies {
 		began := time.Now()
-		if _, err := c.Status(ctx, "holdfast doctor"); err != nil {
+		// A refusal is an answer too, and the findings explain it.
+		if _, err := c.Status(ctx, "holdfast doctor"); err != nil && (!driver.IsRefusal(err) || len(report.Findings) == 0) {
 			return Diagnosis{}, err
 		}
 		latencies[i] = time.Since(began)

@@ -171,6 +171,18 @@ func TestHealthyMeansThatALockCanBeTaken(t *testing.T) {
 		sh.wantPage("http://"+addr+"/healthz", "200 OK")
 	})
 
+	t.Run("database read-only", func(t *testing.T) {
+		sh, db := newShell(t), testserver.StartMySQL(t)
+		sh.store = db.URL()
+		_, addr := sh.daemon("serve")
+		sh.wantPage("http://"+addr+"/healthz", "200 OK")
+		db.SQL("SET GLOBAL read_only = 1")
+		sh.wantPage("http://"+addr+"/healthz", "503")
+		sh.start("doctor", "--strict").wantExit(1, "DANGER", "read-only")
+		db.SQL("SET GLOBAL read_only = 0")
+		sh.wantPage("http://"+addr+"/healthz", "200 OK")
+	})
+
 	t.Run("Redis full", func(t *testing.T) {
 		sh := newShell(t)
 		sh.store = testserver.StartRedis(t, "--maxmemory", "1").URL()

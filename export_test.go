@@ -15,6 +15,9 @@ func (l *Lease) Pause() {
 	l.renewal.timer.Stop()
 }
 
+// FireTimer does what the lease's timer does, whether or not that is due.
+func (l *Lease) FireTimer() { l.onTimer() }
+
 // SleepMachine makes it seem that the machine has slept for d since the lease's last
 // request. It returns what makes the client's next tick come after that sleep.
 func (l *Lease) SleepMachine(d time.Duration) (tick func()) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/holdfast-lock/holdfast"
@@ -113,6 +114,7 @@ func TestOldNewsOfAGrantIsConfirmedBeforeItIsUsed(t *testing.T) {
 			return err
 		})
 		r.want(holder.Release(r.ctx), nil)
+		synctest.Wait()
 		_, err := r.rival.Break(r.ctx, "a", holdfast.BreakOptions{Now: true})
 		r.want(err, nil)
 		r.take(r.rival, "a")
@@ -157,4 +159,26 @@ func TestSleepOfTheMachineCountsTowardsTheDeadline(t *testing.T) {
 	case <-time.After(5 * time.Second):
 		t.Error("a holder that only listens was not told")
 	}
+}
+
+func TestTimerThatFiresAfterAPauseRenewsNothing(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		lease := r.take(r.client, "a")
+		time.Sleep(time.Second)
+		lease.Pause()
+		time.Sleep(pastTheDeadline - time.Second)
+		lease.FireTimer()
+		if r.want(lease.Err(), holdfast.ErrLost); r.store.count() != 1 {
+			r.Fatalf("%d requests", r.store.count())
+		}
+	})
+}
+
+func TestTimerThatFiresEarlyRenewsNoFixedLease(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		lease, began := r.take(r.client, "a", holdfast.WithoutRenewal()), time.Now()
+		time.Sleep(holdfast.DefaultTTL / 2)
+		lease.FireTimer()
+		r.wantLostAfter(lease, began, 9500*time.Millisecond, "fixed expiry")
+	})
 }

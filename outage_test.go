@@ -169,8 +169,8 @@ func TestPingNeedsAStoreThatTakesWrites(t *testing.T) {
 
 		time.Sleep(holdfast.DefaultTTL)
 		synctest.Wait()
-		for status := range r.rival.List(r.ctx, "") {
-			r.Fatalf("%q is left", status.Name)
+		for status, err := range r.rival.List(r.ctx, "") {
+			r.Fatalf("List gave %q, %v", status.Name, err)
 		}
 	}, holdfast.WithObserver(holdfast.Observer{
 		Acquired: func(context.Context, holdfast.AcquireEvent) { t.Error("a ping counted as a lock") },

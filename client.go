@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/storeurl"
 )
 
 // DefaultTimeout is how long a client waits for one request to the store.
@@ -73,7 +72,7 @@ func WithTimeout(d time.Duration) ClientOption {
 // Open connects to the store that a URL names, and checks that it answers. The
 // store's package must be imported. The context bounds only the opening.
 func Open(ctx context.Context, url string, opts ...ClientOption) (*Client, error) {
-	scheme := storeurl.Scheme(url)
+	scheme := driver.Scheme(url)
 	open := driver.Lookup(scheme)
 	if open == nil {
 		return nil, unknownScheme(url)
@@ -104,7 +103,7 @@ const storeImportPath = "github.com/holdfast-lock/holdfast/store/"
 
 func unknownScheme(url string) error {
 	known := cmp.Or(strings.Join(driver.Schemes(), ", "), "none, because it imports no package under "+storeImportPath)
-	scheme := storeurl.Scheme(url)
+	scheme := driver.Scheme(url)
 	family, _, _ := strings.Cut(scheme, "+")
 	switch pkg := storePackages[family]; {
 	case pkg != "" && driver.Lookup(family) == nil:

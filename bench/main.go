@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/internal/duration"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
 // A bench is one section's servers and settings.

@@ -16,7 +16,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.uber.org/zap"
 
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 	_ "github.com/holdfast-lock/holdfast/store/etcdstore"
 	_ "github.com/holdfast-lock/holdfast/store/mysqlstore"
 	_ "github.com/holdfast-lock/holdfast/store/pgstore"

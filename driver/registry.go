@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -41,4 +42,14 @@ func Schemes() []string {
 	registry.Lock()
 	defer registry.Unlock()
 	return slices.Sorted(maps.Keys(registry.openers))
+}
+
+// Scheme returns the lower-case scheme of a URL, or "" if it has none.
+func Scheme(raw string) string {
+	scheme, _, found := strings.Cut(strings.TrimSpace(raw), ":")
+	scheme = strings.ToLower(scheme)
+	if !found || strings.Trim(scheme, "abcdefghijklmnopqrstuvwxyz0123456789+") != "" {
+		return ""
+	}
+	return scheme
 }

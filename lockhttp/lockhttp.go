@@ -21,10 +21,10 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast"
-	"github.com/holdfast-lock/holdfast/internal/admission"
-	"github.com/holdfast-lock/holdfast/internal/httplock"
-	"github.com/holdfast-lock/holdfast/internal/problem"
-	"github.com/holdfast-lock/holdfast/internal/reqname"
+	"github.com/holdfast-lock/holdfast/internal/http/admission"
+	"github.com/holdfast-lock/holdfast/internal/http/httplock"
+	"github.com/holdfast-lock/holdfast/internal/http/problem"
+	"github.com/holdfast-lock/holdfast/internal/http/reqname"
 )
 
 // A NameFunc names the lock of a request. It may read the body, which the handler

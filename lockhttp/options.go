@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast"
-	"github.com/holdfast-lock/holdfast/internal/httplock"
+	"github.com/holdfast-lock/holdfast/internal/http/httplock"
 )
 
 // An Option configures a middleware.

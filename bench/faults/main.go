@@ -18,8 +18,8 @@ import (
 	"github.com/redis/rueidis"
 	"github.com/redis/rueidis/rueidislock"
 
-	"github.com/holdfast-lock/holdfast/internal/faults"
-	"github.com/holdfast-lock/holdfast/internal/faults/history"
+	"github.com/holdfast-lock/holdfast/internal/testing/faults"
+	"github.com/holdfast-lock/holdfast/internal/testing/faults/history"
 )
 
 func main() {

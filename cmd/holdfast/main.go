@@ -7,7 +7,7 @@ package main
 import (
 	"os"
 
-	"github.com/holdfast-lock/holdfast/internal/cli"
+	"github.com/holdfast-lock/holdfast/internal/app/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
 // shared is what all recipes use.

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
 // everyKind uses each right that a store's user needs.

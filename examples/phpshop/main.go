@@ -7,7 +7,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
 func main() {

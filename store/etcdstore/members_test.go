@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
 // A stalledMember acts like one whose disk hangs: it knows its leader and reports

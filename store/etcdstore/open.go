@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/storetls"
-	"github.com/holdfast-lock/holdfast/internal/storeurl"
+	"github.com/holdfast-lock/holdfast/store/internal/storetls"
+	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
 func init() {

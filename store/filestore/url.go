@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/storeurl"
+	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
 func init() {

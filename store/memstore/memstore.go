@@ -15,7 +15,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
-	"github.com/holdfast-lock/holdfast/internal/storeurl"
+	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
 func init() {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/holdfast-lock/holdfast/internal/queue"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // A database is the MySQL dialect. Its statements carry their values as numbers
@@ -17,16 +17,16 @@ import (
 type database struct {
 	pool     *sql.DB
 	ownsPool bool
-	table    sqlstore.Table
+	table    sqltable.Table
 	server   string // for messages
 
-	waits  sqlstore.Waits
+	waits  sqltable.Waits
 	quirks atomic.Int64 // those that any session of the pool was seen to have
 	proof  proof
 	lone   loneStatements
 }
 
-func newDatabase(pool *sql.DB, table sqlstore.Table, server string) *database {
+func newDatabase(pool *sql.DB, table sqltable.Table, server string) *database {
 	d := &database{pool: pool, table: table, server: server}
 	d.proof.running = make(chan struct{}, 1)
 	d.initLoneStatements()
@@ -36,7 +36,7 @@ func newDatabase(pool *sql.DB, table sqlstore.Table, server string) *database {
 // statementTime is in microseconds since 1970, whatever the session's time zone.
 const statementTime = "TIMESTAMPDIFF(MICROSECOND,'1970-01-01',UTC_TIMESTAMP(6))"
 
-func schema(table sqlstore.Table) string {
+func schema(table sqltable.Table) string {
 	return "CREATE TABLE IF NOT EXISTS " + table.Quoted("`") + ` (
   name         VARBINARY(512) NOT NULL PRIMARY KEY,
   version      BIGINT NOT NULL,
@@ -50,7 +50,7 @@ func schema(table sqlstore.Table) string {
 
 func (d *database) quotedTable() string { return d.table.Quoted("`") }
 
-func (d *database) Waits() *sqlstore.Waits { return &d.waits }
+func (d *database) Waits() *sqltable.Waits { return &d.waits }
 
 func (d *database) CreateTable(ctx context.Context) error {
 	_, err := d.exec(ctx, schema(d.table))
@@ -78,7 +78,7 @@ func (d *database) Sweep(ctx context.Context, cutoff queue.Time, floor int64, li
 	return int(deleted), err
 }
 
-func (d *database) Listen(context.Context, func(), func(string)) error { return sqlstore.ErrNoPush }
+func (d *database) Listen(context.Context, func(), func(string)) error { return sqltable.ErrNoPush }
 
 func (d *database) Close() error {
 	if d.ownsPool {

@@ -8,7 +8,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // The server's error numbers.
@@ -88,7 +88,7 @@ func (d *database) explain(err error) error {
 	case errors.Is(err, mysql.ErrNoTLS):
 		return refuse("does not offer TLS; turn it on there, or take the tls parameters out of the URL")
 	case number(err) == 0:
-		return sqlstore.ExplainConnection(d.server, err)
+		return sqltable.ExplainConnection(d.server, err)
 	}
 
 	switch number(err) {
@@ -113,22 +113,22 @@ func (d *database) explain(err error) error {
 	case errStatementBinlog:
 		return refuse("cannot log Holdfast's writes as statements; set binlog_format to ROW or MIXED")
 	case errOptionPrevents, errReadOnlySession, errReadOnlyMode, errReadOnlyTable, errReadOnlyEngine, errReadOnlyLocks, errForcedRecovery, errOwnReadLock:
-		return sqlstore.ReadOnly(d.server, err)
+		return sqltable.ReadOnly(d.server, err)
 	case errCannotCreate, errCannotLock, errEngine:
 		if strings.Contains(err.Error(), engineIsReadOnly) {
-			return sqlstore.ReadOnly(d.server, err)
+			return sqltable.ReadOnly(d.server, err)
 		}
 	case errPacketTooLarge:
 		return refuse("takes no statement this long; raise max_allowed_packet")
 	case errNoSuchTable:
-		return sqlstore.Mark(err, sqlstore.ErrNoTable)
+		return sqltable.Mark(err, sqltable.ErrNoTable)
 	case errDeadlock, errRecordChanged:
-		return sqlstore.Mark(err, sqlstore.ErrCollided)
+		return sqltable.Mark(err, sqltable.ErrCollided)
 	case errLockWaitTimeout:
-		return sqlstore.Mark(fmt.Errorf("another session has locked the table %s or a row of it, as a dump, LOCK TABLES, FLUSH TABLES WITH READ LOCK and DDL do; "+
-			"dump with --single-transaction, or end its transaction: %w", d.table, err), sqlstore.ErrLocked)
+		return sqltable.Mark(fmt.Errorf("another session has locked the table %s or a row of it, as a dump, LOCK TABLES, FLUSH TABLES WITH READ LOCK and DDL do; "+
+			"dump with --single-transaction, or end its transaction: %w", d.table, err), sqltable.ErrLocked)
 	case errDataTooLong, errTriggerSignal:
-		return sqlstore.Mark(fmt.Errorf("%s: %w", d.server, err), sqlstore.ErrUndone)
+		return sqltable.Mark(fmt.Errorf("%s: %w", d.server, err), sqltable.ErrUndone)
 	}
 	return fmt.Errorf("%s: %w", d.server, err)
 }

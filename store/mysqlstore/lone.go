@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // prepareAfter is the use from which the statements are prepared. A client that
@@ -42,7 +42,7 @@ func (d *database) initLoneStatements() {
 
 // of returns the statement of a write and its arguments, which are integers and
 // byte strings. That for a vacant name is [upsert] for one row.
-func (l *loneStatements) of(w sqlstore.Write) (*loneStatement, []any) {
+func (l *loneStatements) of(w sqltable.Write) (*loneStatement, []any) {
 	state := w.State
 	if state == nil {
 		state = []byte{}
@@ -68,7 +68,7 @@ func (s *loneStatement) with(args []any) string {
 	return text.String() + parts[len(args)]
 }
 
-func (d *database) writeLone(ctx context.Context, w sqlstore.Write) (result sql.Result, _ error) {
+func (d *database) writeLone(ctx context.Context, w sqltable.Write) (result sql.Result, _ error) {
 	if d.ownsPool && d.lone.uses.Add(1) == prepareAfter {
 		d.prepare(ctx)
 	}
@@ -80,7 +80,7 @@ func (d *database) writeLone(ctx context.Context, w sqlstore.Write) (result sql.
 		err := d.waits.Retry(ctx, d.openConnections, func() (err error) {
 			result, err = prepared.ExecContext(ctx, args...)
 			err = d.explain(err)
-			if needsText = errors.Is(err, sqlstore.ErrReadOnly) || number(err) == errTooManyPrepared; needsText {
+			if needsText = errors.Is(err, sqltable.ErrReadOnly) || number(err) == errTooManyPrepared; needsText {
 				return nil
 			}
 			return err

@@ -11,7 +11,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 func init() { driver.Register("mysql", open) }
@@ -20,7 +20,7 @@ func init() { driver.Register("mysql", open) }
 const maxConnections = 8
 
 // A Store is a [driver.Store] in a MySQL table.
-type Store struct{ *sqlstore.Store }
+type Store struct{ *sqltable.Store }
 
 // Options configure [New]. The zero value is the default.
 type Options struct {
@@ -41,11 +41,11 @@ func New(pool *sql.DB, options Options) (*Store, error) {
 	if pool == nil {
 		return nil, driver.Invalidf("mysqlstore.New needs a pool, and got nil")
 	}
-	table, err := sqlstore.ParseTable(options.Table)
+	table, err := sqltable.ParseTable(options.Table)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{sqlstore.New(newDatabase(pool, table, "MySQL"))}, nil
+	return &Store{sqltable.New(newDatabase(pool, table, "MySQL"))}, nil
 }
 
 // Schema returns the statement that creates the table of a store URL, for those
@@ -76,5 +76,5 @@ func open(ctx context.Context, url string) (driver.Store, error) {
 		_ = pool.Close()
 		return nil, err
 	}
-	return &Store{sqlstore.New(db)}, nil
+	return &Store{sqltable.New(db)}, nil
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore/sqltest"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable/sqltest"
 )
 
 func openPool(t *testing.T, addr, params string) *sql.DB { return openPoolAs(t, "root", addr, params) }
@@ -50,8 +50,8 @@ func TestServer(t *testing.T) {
 
 	sqltest.Run(t, sqltest.Dialect{
 		Server: server,
-		Database: func(t *testing.T, table string) sqlstore.Database {
-			db := newDatabase(pool(t, "clientFoundRows=true&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'"), sqlstore.Table{Name: table}, "MySQL")
+		Database: func(t *testing.T, table string) sqltable.Database {
+			db := newDatabase(pool(t, "clientFoundRows=true&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'"), sqltable.Table{Name: table}, "MySQL")
 			db.ownsPool = true // so that it prepares statements
 			return db
 		},
@@ -103,8 +103,8 @@ func TestServer(t *testing.T) {
 			t.Skip("only MariaDB has these modes")
 		}
 		for _, mode := range []string{"SIMULTANEOUS_ASSIGNMENT", "ORACLE,EMPTY_STRING_IS_NULL"} {
-			sqltest.WriteConditions(t, sqltest.Dialect{Server: server, Database: func(t *testing.T, table string) sqlstore.Database {
-				return newDatabase(pool(t, "sql_mode='"+mode+"'"), sqlstore.Table{Name: table}, "MySQL")
+			sqltest.WriteConditions(t, sqltest.Dialect{Server: server, Database: func(t *testing.T, table string) sqltable.Database {
+				return newDatabase(pool(t, "sql_mode='"+mode+"'"), sqltable.Table{Name: table}, "MySQL")
 			}}, sqltest.NewTable())
 		}
 	})
@@ -188,7 +188,7 @@ func TestServer(t *testing.T) {
 	t.Run("DiagnoseKnowsDangerousSettings", func(t *testing.T) {
 		url := m.URL() + "?table=holdfast.risky"
 		sqltest.WantFindings(t, url)
-		server.SQL("DROP TABLE risky; " + strings.Replace(schema(sqlstore.Table{Name: "risky"}), "InnoDB", "MyISAM", 1))
+		server.SQL("DROP TABLE risky; " + strings.Replace(schema(sqltable.Table{Name: "risky"}), "InnoDB", "MyISAM", 1))
 		server.SQL("SET GLOBAL innodb_flush_log_at_trx_commit = 2")
 		defer server.SQL("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
 		sqltest.WantFindings(t, url, "MyISAM", "innodb_flush_log_at_trx_commit")

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore/sqltest"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable/sqltest"
 )
 
 // startDump returns once a dump is held up in the rows of the table "ballast".
@@ -83,7 +83,7 @@ func failover(t *testing.T, old *testserver.MySQL) {
 			}
 			run(store, table, func() {
 				rows := old.SQL("SELECT CONCAT('(0x', HEX(name), ',', CONCAT_WS(',', version, token, ends, parked_until), ',0x', HEX(state), ')') FROM holdfast." + table + " WHERE LENGTH(name) > 0")
-				primary.SQL("USE holdfast; " + schema(sqlstore.Table{Name: table}) + "; INSERT INTO " + table + " VALUES " + strings.ReplaceAll(rows, "\n", ","))
+				primary.SQL("USE holdfast; " + schema(sqltable.Table{Name: table}) + "; INSERT INTO " + table + " VALUES " + strings.ReplaceAll(rows, "\n", ","))
 				proxy.SendNewTo(primary.Addr)
 			})
 		}

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // A proof is the evidence that a server runs the store's writes, and reports
@@ -25,7 +25,7 @@ type proof struct {
 var errUnlikeMySQL = errors.New("the server does not behave as MySQL does")
 
 func (d *database) unlikeMySQL(how string) error {
-	return driver.Refuse(sqlstore.Mark(fmt.Errorf(
+	return driver.Refuse(sqltable.Mark(fmt.Errorf(
 		"%s does not behave as MySQL does, so locks on it would not be safe: %s; connect to MySQL or MariaDB itself, or use another store",
 		d.server, how), errUnlikeMySQL))
 }
@@ -54,7 +54,7 @@ func (d *database) connect(ctx context.Context) error {
 	connected := false
 	err := d.borrowOnce(ctx, func(conn *sql.Conn) error {
 		connected = true
-		if _, err := d.readPlainly(ctx, conn, d.named([]string{sqlstore.FloorName})); err != nil {
+		if _, err := d.readPlainly(ctx, conn, d.named([]string{sqltable.FloorName})); err != nil {
 			return err
 		}
 		return d.prove(ctx, conn, false)

@@ -9,9 +9,9 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore/sqltest"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable/sqltest"
 )
 
 type (
@@ -76,7 +76,7 @@ func onlyPrepared(v variant) variant {
 }
 
 func unlikeMySQL(t *testing.T, m *testserver.MySQL) {
-	m.SQL("USE holdfast; " + schema(sqlstore.Table{Name: "variant"}))
+	m.SQL("USE holdfast; " + schema(sqltable.Table{Name: "variant"}))
 	url := func(addr string) string { return "mysql://root@" + addr + "/holdfast?table=variant" }
 	wantRefusal := func(t *testing.T, err error) {
 		t.Helper()

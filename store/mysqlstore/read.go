@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
-func (d *database) Read(ctx context.Context, names []string) (sqlstore.Reading, error) {
+func (d *database) Read(ctx context.Context, names []string) (sqltable.Reading, error) {
 	return d.read(ctx, d.named(names))
 }
 
@@ -19,12 +19,12 @@ func (d *database) named(names []string) string {
 	return fmt.Sprintf("(SELECT 1 LIMIT 1) one LEFT JOIN %s FORCE INDEX (PRIMARY) ON name IN (%s) LIMIT %d", d.quotedTable(), hexList(names), len(names))
 }
 
-func (d *database) ReadRange(ctx context.Context, from, before string, limit int) (sqlstore.Reading, error) {
+func (d *database) ReadRange(ctx context.Context, from, before string, limit int) (sqltable.Reading, error) {
 	return d.read(ctx, fmt.Sprintf("%s FORCE INDEX (PRIMARY) WHERE name >= X'%x' AND name < X'%x' ORDER BY name LIMIT %d",
 		d.quotedTable(), from, before, limit))
 }
 
-func (d *database) read(ctx context.Context, source string) (reading sqlstore.Reading, _ error) {
+func (d *database) read(ctx context.Context, source string) (reading sqltable.Reading, _ error) {
 	for {
 		known := d.quirks.Load()
 		err := d.borrow(ctx, func(conn *sql.Conn) (err error) {
@@ -39,7 +39,7 @@ func (d *database) read(ctx context.Context, source string) (reading sqlstore.Re
 }
 
 // readPlainly reads outside a transaction, and notes the session's quirks.
-func (d *database) readPlainly(ctx context.Context, conn *sql.Conn, source string) (sqlstore.Reading, error) {
+func (d *database) readPlainly(ctx context.Context, conn *sql.Conn, source string) (sqltable.Reading, error) {
 	if d.quirks.Load()&readsUncommitted != 0 {
 		source += " LOCK IN SHARE MODE"
 	}
@@ -50,7 +50,7 @@ func (d *database) readPlainly(ctx context.Context, conn *sql.Conn, source strin
 
 // readOn also returns the value of an expression whose low bits are those of
 // [unusable], and fails if one of them is set.
-func (d *database) readOn(ctx context.Context, conn *sql.Conn, expression, source string) (reading sqlstore.Reading, value int64, _ error) {
+func (d *database) readOn(ctx context.Context, conn *sql.Conn, expression, source string) (reading sqltable.Reading, value int64, _ error) {
 	query := bytesOf(statementTime) + "," + bytesOf(expression) + ",name," + bytesOf("version") + "," + bytesOf("token") + "," + bytesOf("ends") + ",state FROM " + source
 	err := selectOn(ctx, conn, query, func(rows *sql.Rows) error {
 		var name, version, token, ends sql.NullString
@@ -59,16 +59,16 @@ func (d *database) readOn(ctx context.Context, conn *sql.Conn, expression, sourc
 			return err
 		}
 		if name.Valid {
-			reading.Rows = append(reading.Rows, sqlstore.ParseRow(name.String, version.String, token.String, ends.String, state))
+			reading.Rows = append(reading.Rows, sqltable.ParseRow(name.String, version.String, token.String, ends.String, state))
 		}
 		return nil
 	})
 	switch {
 	case err != nil:
 	case value&serverReadOnly != 0:
-		err = sqlstore.ReadOnly(d.server, errors.New("read_only is on"))
+		err = sqltable.ReadOnly(d.server, errors.New("read_only is on"))
 	case value&engineReadOnly != 0:
-		err = sqlstore.ReadOnly(d.server, errors.New("innodb_read_only is on"))
+		err = sqltable.ReadOnly(d.server, errors.New("innodb_read_only is on"))
 	case value&noAutocommit != 0:
 		err = errNoAutocommit
 	}

@@ -6,14 +6,14 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // rollback ends a transaction whatever completion_type says.
 const rollback = "ROLLBACK AND NO CHAIN NO RELEASE"
 
 // borrow lends a connection of the pool, and explains the error that use returns.
-// It may call use again after an error: see [sqlstore.Waits.Retry].
+// It may call use again after an error: see [sqltable.Waits.Retry].
 func (d *database) borrow(ctx context.Context, use func(*sql.Conn) error) error {
 	return d.waits.Retry(ctx, d.openConnections, func() error { return d.borrowOnce(ctx, use) })
 }
@@ -40,7 +40,7 @@ func (d *database) borrowOnce(ctx context.Context, use func(*sql.Conn) error) er
 		if err == nil {
 			err = use(conn)
 		}
-		if err = d.explain(err); errors.Is(err, sqlstore.ErrReadOnly) || errors.Is(err, errNoAutocommit) {
+		if err = d.explain(err); errors.Is(err, sqltable.ErrReadOnly) || errors.Is(err, errNoAutocommit) {
 			discard(conn)
 		}
 		return err

@@ -14,7 +14,7 @@ import (
 type limits struct{ mariaDB, mySQL string }
 
 var (
-	// oneRowEach is for a write. Its wait for a row is [sqlstore.RowLockWait], and
+	// oneRowEach is for a write. Its wait for a row is [sqltable.RowLockWait], and
 	// that for the table is the least that the server allows.
 	oneRowEach = limits{"lock_wait_timeout=0,innodb_lock_wait_timeout=1", "SET_VAR(lock_wait_timeout=1)"}
 	// anySize also lifts the limits on how many rows a statement may look at.

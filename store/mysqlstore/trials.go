@@ -8,13 +8,13 @@ import (
 	"strconv"
 
 	"github.com/holdfast-lock/holdfast/internal/queue"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // trials are the writes of a [proof], and what must come of them.
 type trials struct {
 	statements []trial
-	rows       map[string]sqlstore.Row // as the statements must leave them
+	rows       map[string]sqltable.Row // as the statements must leave them
 
 	prefix string
 	writes int64
@@ -22,7 +22,7 @@ type trials struct {
 
 // A trial is the writes of one statement, and whether each must apply.
 type trial struct {
-	writes  []sqlstore.Write
+	writes  []sqltable.Write
 	applies []bool
 }
 
@@ -38,7 +38,7 @@ const (
 // absent, held or vacant, and with the right version or a wrong one.
 func newTrials(prepared bool) *trials {
 	// No lock's name has a control character.
-	t := &trials{rows: map[string]sqlstore.Row{}, prefix: "\x00" + rand.Text()}
+	t := &trials{rows: map[string]sqltable.Row{}, prefix: "\x00" + rand.Text()}
 	const applies, fails, wrongVersion = true, false, 1
 
 	t.nextStatement()
@@ -74,12 +74,12 @@ func (t *trials) version(name string) int64 { return t.rows[t.prefix+name].Versi
 // of every other write.
 func (t *trials) add(name string, replaces int64, from queue.Time, applies bool) {
 	t.writes++
-	row := sqlstore.Row{
+	row := sqltable.Row{
 		Name: t.prefix + name, Version: math.MaxInt64 - t.writes, Token: t.writes,
 		Ends: max(from, rowsEnd) + queue.Time(t.writes), State: strconv.AppendInt(nil, t.writes, 10),
 	}
 	last := &t.statements[len(t.statements)-1]
-	last.writes = append(last.writes, sqlstore.Write{Row: row, Replaces: replaces, From: from, Until: math.MaxInt64})
+	last.writes = append(last.writes, sqltable.Write{Row: row, Replaces: replaces, From: from, Until: math.MaxInt64})
 	last.applies = append(last.applies, applies)
 	if _, exists := t.rows[row.Name]; !applies && exists {
 		return
@@ -91,8 +91,8 @@ func (t *trials) add(name string, replaces int64, from queue.Time, applies bool)
 }
 
 // left reports whether rows are what the statements must leave.
-func (t *trials) left(rows []sqlstore.Row) bool {
-	return len(rows) == len(t.rows) && !slices.ContainsFunc(rows, func(got sqlstore.Row) bool {
+func (t *trials) left(rows []sqltable.Row) bool {
+	return len(rows) == len(t.rows) && !slices.ContainsFunc(rows, func(got sqltable.Row) bool {
 		want := t.rows[got.Name]
 		return got.Version != want.Version || got.Token != want.Token || got.Ends != want.Ends || !bytes.Equal(got.State, want.State)
 	})

@@ -6,15 +6,15 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
-	"github.com/holdfast-lock/holdfast/internal/storetls"
-	"github.com/holdfast-lock/holdfast/internal/storeurl"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/internal/storetls"
+	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
 // A target is what a store URL names.
 type target struct {
 	config *mysql.Config
-	table  sqlstore.Table
+	table  sqltable.Table
 }
 
 func parseURL(raw string) (target, error) {
@@ -30,7 +30,7 @@ func parseURL(raw string) (target, error) {
 	config.Logger = &mysql.NopLogger{}
 	config.Params = map[string]string{
 		"autocommit": "1", "completion_type": "0", "character_set_results": "utf8mb4",
-		// MySQL cannot set this for one statement. See sqlstore.RowLockWait.
+		// MySQL cannot set this for one statement. See sqltable.RowLockWait.
 		"innodb_lock_wait_timeout": "1",
 		// A prepared statement's bytes travel as text, which the server converts
 		// between these two and, in one mode, turns into NULL if it is empty.
@@ -57,7 +57,7 @@ func parseURL(raw string) (target, error) {
 	if config.TLS, err = storetls.Config(u.Params, false); err != nil {
 		return target{}, err
 	}
-	table, err := sqlstore.ParseTable(u.Params.String("table", ""))
+	table, err := sqltable.ParseTable(u.Params.String("table", ""))
 	if err != nil {
 		return target{}, err
 	}

@@ -9,7 +9,7 @@ import (
 	"math/bits"
 	"strconv"
 
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // rowTime is the time at which a statement reaches a row. That is long after
@@ -21,9 +21,9 @@ const columns = "(name,version,token,ends,parked_until,state)"
 // rowApplies is the bit of LAST_INSERT_ID, above those of the writes, by which a
 // row's first assignment tells the others. They cannot go by what it assigned, which
 // MariaDB's SIMULTANEOUS_ASSIGNMENT mode hides from them.
-const rowApplies = 1 << sqlstore.MaxBatch
+const rowApplies = 1 << sqltable.MaxBatch
 
-func (d *database) Write(ctx context.Context, writes []sqlstore.Write) ([]bool, error) {
+func (d *database) Write(ctx context.Context, writes []sqltable.Write) ([]bool, error) {
 	if err := d.requireProof(ctx); err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func (d *database) Write(ctx context.Context, writes []sqlstore.Write) ([]bool, 
 }
 
 // outcomes reads from a statement's reply which of its writes applied.
-func (d *database) outcomes(writes []sqlstore.Write, result sql.Result) ([]bool, error) {
+func (d *database) outcomes(writes []sqltable.Write, result sql.Result) ([]bool, error) {
 	mask, _ := result.LastInsertId() // the driver has both at hand and cannot fail
 	affected, _ := result.RowsAffected()
 	// The version always changes, so the count means the same with clientFoundRows.
@@ -68,7 +68,7 @@ func (d *database) outcomes(writes []sqlstore.Write, result sql.Result) ([]bool,
 //
 // An INSERT cannot skip a row. Where a row is absent and must not be written, it
 // is inserted with ends = 0, which is as vacant as no row and is soon swept.
-func upsert(table string, writes []sqlstore.Write) string {
+func upsert(table string, writes []sqltable.Write) string {
 	size := 2048
 	for _, w := range writes {
 		size += 768 + 2*(len(w.Name)+len(w.State))
@@ -84,14 +84,14 @@ func upsert(table string, writes []sqlstore.Write) string {
 	// A row's new version tells which write is at hand, and so where its fields
 	// are. The server parses one long string much faster than many numbers.
 	offset := "LOCATE(CONCAT(_binary',',VALUES(version),_binary','),_binary'" + versionFields(writes) + "')"
-	pick := func(field func(*sqlstore.Write) int64) string {
+	pick := func(field func(*sqltable.Write) int64) string {
 		return "CAST(SUBSTR(_binary'" + numberFields(writes, field) + "'," + offset + "," + strconv.Itoa(fieldWidth) + ") AS SIGNED)"
 	}
-	replaces := pick(func(w *sqlstore.Write) int64 { return w.Replaces })
-	from := pick(func(w *sqlstore.Write) int64 { return int64(w.From) })
-	until := pick(func(w *sqlstore.Write) int64 { return int64(w.Until) })
-	ends := pick(func(w *sqlstore.Write) int64 { return int64(w.Ends) })
-	parked := pick(func(w *sqlstore.Write) int64 { return int64(w.ParkedUntil) })
+	replaces := pick(func(w *sqltable.Write) int64 { return w.Replaces })
+	from := pick(func(w *sqltable.Write) int64 { return int64(w.From) })
+	until := pick(func(w *sqltable.Write) int64 { return int64(w.Until) })
+	ends := pick(func(w *sqltable.Write) int64 { return int64(w.Ends) })
+	parked := pick(func(w *sqltable.Write) int64 { return int64(w.ParkedUntil) })
 
 	// The first assignment decides and sets the bits, and the others follow.
 	marks := fmt.Sprintf("(1<<%s DIV %d|%d)", offset, fieldWidth, rowApplies)
@@ -105,7 +105,7 @@ func upsert(table string, writes []sqlstore.Write) string {
 }
 
 // appendRow adds the values with which the i-th write is inserted.
-func appendRow(text []byte, i int, w *sqlstore.Write) []byte {
+func appendRow(text []byte, i int, w *sqltable.Write) []byte {
 	text = hex.AppendEncode(append(text, "(X'"...), []byte(w.Name))
 	text = fmt.Appendf(text, "',%d,%d,", w.Version, w.Token)
 	// The first row starts the mask afresh.
@@ -130,7 +130,7 @@ func appendRow(text []byte, i int, w *sqlstore.Write) []byte {
 const fieldWidth = 21
 
 // versionFields has each version at the start of its field, between commas.
-func versionFields(writes []sqlstore.Write) string {
+func versionFields(writes []sqltable.Write) string {
 	text := bytes.Repeat([]byte{','}, len(writes)*fieldWidth)
 	var buffer [fieldWidth]byte
 	for i := range writes {
@@ -140,7 +140,7 @@ func versionFields(writes []sqlstore.Write) string {
 }
 
 // numberFields has a number of each write, which is not negative, behind zeros.
-func numberFields(writes []sqlstore.Write, field func(*sqlstore.Write) int64) string {
+func numberFields(writes []sqltable.Write, field func(*sqltable.Write) int64) string {
 	text := bytes.Repeat([]byte{'0'}, len(writes)*fieldWidth)
 	var buffer [fieldWidth]byte
 	for i := range writes {

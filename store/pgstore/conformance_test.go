@@ -5,8 +5,8 @@ package pgstore
 import (
 	"testing"
 
-	"github.com/holdfast-lock/holdfast/internal/sqlstore/sqltest"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable/sqltest"
 )
 
 func start(t *testing.T, args ...string) (*testserver.Postgres, sqltest.Server) {

@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/holdfast-lock/holdfast/internal/queue"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // A database is the PostgreSQL dialect.
@@ -25,20 +25,20 @@ import (
 type database struct {
 	pool     *pgxpool.Pool
 	ownsPool bool
-	table    sqlstore.Table
+	table    sqltable.Table
 	address  string // for messages
-	waits    sqlstore.Waits
+	waits    sqltable.Waits
 
 	writeOne, writeMany statement
 }
 
-func newDatabase(pool *pgxpool.Pool, table sqlstore.Table) *database {
+func newDatabase(pool *pgxpool.Pool, table sqltable.Table) *database {
 	d := &database{pool: pool, table: table, address: strings.Join(addresses(&pool.Config().ConnConfig.Config), ",")}
 	d.writeOne, d.writeMany = d.writeStatements()
 	return d
 }
 
-func schema(table sqlstore.Table) string {
+func schema(table sqltable.Table) string {
 	return fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %[1]s (
   name         bytea PRIMARY KEY,
   version      bigint NOT NULL,
@@ -61,7 +61,7 @@ func (d *database) quotedTable() string { return d.table.Quoted(`"`) }
 
 func (d *database) server() string { return "PostgreSQL at " + d.address }
 
-func (d *database) Waits() *sqlstore.Waits { return &d.waits }
+func (d *database) Waits() *sqltable.Waits { return &d.waits }
 
 func (d *database) CreateTable(ctx context.Context) error {
 	// IF NOT EXISTS alone fails in a race. The lock ends with this message, and
@@ -70,7 +70,7 @@ func (d *database) CreateTable(ctx context.Context) error {
 	return err
 }
 
-func (d *database) Read(ctx context.Context, names []string) (sqlstore.Reading, error) {
+func (d *database) Read(ctx context.Context, names []string) (sqltable.Reading, error) {
 	literals := make([]string, len(names))
 	for i, name := range names {
 		literals[i] = byteaLiteral(name)
@@ -79,12 +79,12 @@ func (d *database) Read(ctx context.Context, names []string) (sqlstore.Reading, 
 	return d.read(ctx, "(SELECT) one LEFT JOIN "+d.quotedTable()+" ON name IN ("+strings.Join(literals, ",")+")")
 }
 
-func (d *database) ReadRange(ctx context.Context, from, before string, limit int) (sqlstore.Reading, error) {
+func (d *database) ReadRange(ctx context.Context, from, before string, limit int) (sqltable.Reading, error) {
 	return d.read(ctx, fmt.Sprintf("%s WHERE name >= %s AND name < %s ORDER BY name LIMIT %d",
 		d.quotedTable(), byteaLiteral(from), byteaLiteral(before), limit))
 }
 
-func (d *database) read(ctx context.Context, source string) (reading sqlstore.Reading, _ error) {
+func (d *database) read(ctx context.Context, source string) (reading sqltable.Reading, _ error) {
 	query := "SELECT " + microseconds("statement_timestamp()") + ", current_setting('transaction_read_only'), name IS NOT NULL," +
 		" encode(name, 'hex') AS hex_name, version, token, ends, encode(state, 'hex') FROM " + source
 	err := d.borrow(ctx, func(conn *pgconn.PgConn) error {
@@ -94,7 +94,7 @@ func (d *database) read(ctx context.Context, source string) (reading sqlstore.Re
 		}
 		for _, fields := range rows {
 			if string(fields[1]) == "on" {
-				return sqlstore.ReadOnly(d.server(), errors.New("transaction_read_only is on"))
+				return sqltable.ReadOnly(d.server(), errors.New("transaction_read_only is on"))
 			}
 			now, nowErr := strconv.ParseInt(string(fields[0]), 10, 64)
 			name, nameErr := hex.AppendDecode(nil, fields[3])
@@ -104,7 +104,7 @@ func (d *database) read(ctx context.Context, source string) (reading sqlstore.Re
 			}
 			reading.Now = queue.Time(now)
 			if string(fields[2]) == "t" {
-				reading.Rows = append(reading.Rows, sqlstore.ParseRow(string(name), string(fields[4]), string(fields[5]), string(fields[6]), state))
+				reading.Rows = append(reading.Rows, sqltable.ParseRow(string(name), string(fields[4]), string(fields[5]), string(fields[6]), state))
 			}
 		}
 		return nil

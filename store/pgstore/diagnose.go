@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // settings are the server's parameters, with what else Diagnose reads under names
@@ -35,7 +35,7 @@ func (d *database) Diagnose(ctx context.Context) (driver.Report, error) {
 		found[string(fields[0])] = string(fields[1])
 	}
 	version, _, _ := strings.Cut(found["server_version"], " ")
-	table := sqlstore.Table{Schema: cmp.Or(found["table schema"], d.table.Schema), Name: d.table.Name}
+	table := sqltable.Table{Schema: cmp.Or(found["table schema"], d.table.Schema), Name: d.table.Name}
 	report := driver.Report{
 		Store:    "PostgreSQL " + version,
 		Location: fmt.Sprintf("%s/%s, table %s", d.address, found["database name"], table),
@@ -43,7 +43,7 @@ func (d *database) Diagnose(ctx context.Context) (driver.Report, error) {
 	}
 	if err := d.probeListen(ctx); err != nil {
 		problem := "LISTEN does not work: " + err.Error() + "."
-		if errors.Is(err, sqlstore.ErrNoPush) {
+		if errors.Is(err, sqltable.ErrNoPush) {
 			problem = "LISTEN is not used, because connections go through a pooler or the pool handles notifications itself."
 		}
 		report.Findings = append(report.Findings, driver.Finding{

@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // The server's error codes.
@@ -104,7 +104,7 @@ func (d *database) explain(err error) error {
 		if errors.Is(err, pgconn.ErrReadOnlyConnection) {
 			return fmt.Errorf("no host of %s is a writable primary; add the primary to the URL: %w", server, err)
 		}
-		return sqlstore.ExplainConnection(server, err)
+		return sqltable.ExplainConnection(server, err)
 	case codeLoginDenied, codeWrongPassword:
 		return refuse("refused the login; check the user, the password, sslmode and pg_hba.conf")
 	case codeUnknownDatabase:
@@ -120,15 +120,15 @@ func (d *database) explain(err error) error {
 	case codeUndefinedColumn, codeUndefinedFunction, codeWrongType, codeNotATable, codeNoUniqueKey, codeNullViolation:
 		return refuse("has a table %s that is not Holdfast's; name another with ?table=", d.table)
 	case codeReadOnly:
-		return sqlstore.ReadOnly(server, err)
+		return sqltable.ReadOnly(server, err)
 	case codeUndefinedTable:
-		return sqlstore.Mark(err, sqlstore.ErrNoTable)
+		return sqltable.Mark(err, sqltable.ErrNoTable)
 	case codeSerialization, codeDeadlock:
-		return sqlstore.Mark(err, sqlstore.ErrCollided)
+		return sqltable.Mark(err, sqltable.ErrCollided)
 	case codeLockTimeout:
-		return sqlstore.Mark(fmt.Errorf("another session has locked the table %s or a row of it, as LOCK TABLE, VACUUM FULL and DDL do; end its transaction: %w", d.table, err), sqlstore.ErrLocked)
+		return sqltable.Mark(fmt.Errorf("another session has locked the table %s or a row of it, as LOCK TABLE, VACUUM FULL and DDL do; end its transaction: %w", d.table, err), sqltable.ErrLocked)
 	case codeCheckViolation, codeTriggerRaised:
-		return sqlstore.Mark(fmt.Errorf("%s: %w", server, err), sqlstore.ErrUndone)
+		return sqltable.Mark(fmt.Errorf("%s: %w", server, err), sqltable.ErrUndone)
 	default:
 		return fmt.Errorf("%s: %w", server, err)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 func init() {
@@ -19,7 +19,7 @@ func init() {
 }
 
 // A Store is a [driver.Store] in a PostgreSQL table.
-type Store struct{ *sqlstore.Store }
+type Store struct{ *sqltable.Store }
 
 // Options configure [New]. The zero value is the default.
 type Options struct {
@@ -39,11 +39,11 @@ func New(pool *pgxpool.Pool, options Options) (*Store, error) {
 	if pool == nil {
 		return nil, driver.Invalidf("pgstore.New needs a pool, and got nil")
 	}
-	table, err := sqlstore.ParseTable(options.Table)
+	table, err := sqltable.ParseTable(options.Table)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{sqlstore.New(newDatabase(pool, table))}, nil
+	return &Store{sqltable.New(newDatabase(pool, table))}, nil
 }
 
 // Schema returns the statements that create the table of a store URL, for those
@@ -75,5 +75,5 @@ func open(ctx context.Context, url string) (driver.Store, error) {
 		_ = db.Close()
 		return nil, db.explain(err)
 	}
-	return &Store{sqlstore.New(db)}, nil
+	return &Store{sqltable.New(db)}, nil
 }

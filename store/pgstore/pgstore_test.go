@@ -17,9 +17,9 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore/sqltest"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable/sqltest"
 )
 
 func openPool(t *testing.T, url string) *pgxpool.Pool {
@@ -53,8 +53,8 @@ func TestServer(t *testing.T) {
 
 	sqltest.Run(t, sqltest.Dialect{
 		Server: server,
-		Database: func(t *testing.T, table string) sqlstore.Database {
-			return newDatabase(pool(t, "standard_conforming_strings=off&bytea_output=escape"), sqlstore.Table{Name: table})
+		Database: func(t *testing.T, table string) sqltable.Database {
+			return newDatabase(pool(t, "standard_conforming_strings=off&bytea_output=escape"), sqltable.Table{Name: table})
 		},
 		Begin: func(t *testing.T, statement string) { begin(t, pool(t, ""), statement) },
 		Addr:  p.Addr,
@@ -66,7 +66,7 @@ func TestServer(t *testing.T) {
 	})
 
 	t.Run("SettingsDoNotMatter", func(t *testing.T) {
-		p.SQL("CREATE ROLE tenant LOGIN PASSWORD 's3cret'; " + schema(sqlstore.Table{Name: "policies"}) +
+		p.SQL("CREATE ROLE tenant LOGIN PASSWORD 's3cret'; " + schema(sqltable.Table{Name: "policies"}) +
 			"GRANT ALL ON policies TO tenant; ALTER TABLE policies ENABLE ROW LEVEL SECURITY; CREATE POLICY everything ON policies USING (true)")
 		settings := "row_security=off&default_transaction_isolation=serializable&extra_float_digits=-15&client_encoding=SJIS&" +
 			"DateStyle=German&array_nulls=off&transform_null_equals=on&lock_timeout=1&role=tenant"
@@ -107,7 +107,7 @@ func TestServer(t *testing.T) {
 	})
 
 	t.Run("OnlyAHandOffNotifies", func(t *testing.T) {
-		listener, err := newDatabase(pool(t, ""), sqlstore.Table{Name: "push"}).subscribe(t.Context())
+		listener, err := newDatabase(pool(t, ""), sqltable.Table{Name: "push"}).subscribe(t.Context())
 		sqltest.Check(t, err)
 		defer hangUp(listener)
 		url := p.URL() + "?table=push"

@@ -11,14 +11,14 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // rows are a result in text form.
 type rows = [][][]byte
 
 // borrow lends a connection of the pool, and explains the error that use returns.
-// It may call use again after an error: see [sqlstore.Waits.Retry].
+// It may call use again after an error: see [sqltable.Waits.Retry].
 func (d *database) borrow(ctx context.Context, use func(*pgconn.PgConn) error) error {
 	return d.waits.Retry(ctx, d.openConnections, func() error { return d.borrowOnce(ctx, use) })
 }
@@ -40,7 +40,7 @@ func (d *database) borrowOnce(ctx context.Context, use func(*pgconn.PgConn) erro
 		defer pooled.Release()
 		conn := pooled.Conn().PgConn()
 		err := d.explain(use(conn))
-		if errors.Is(err, sqlstore.ErrReadOnly) {
+		if errors.Is(err, sqltable.ErrReadOnly) {
 			_ = conn.Close(ctx)
 		}
 		return err

@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
-	"github.com/holdfast-lock/holdfast/internal/storeurl"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
 // clientParams are the parameters that go to pgx. It would send any other to the
@@ -35,7 +35,7 @@ const (
 type target struct {
 	clientURL string // without what only Holdfast understands
 	params    *storeurl.Params
-	table     sqlstore.Table
+	table     sqltable.Table
 }
 
 func parseURL(raw string) (target, error) {
@@ -53,7 +53,7 @@ func parseURL(raw string) (target, error) {
 			return target{}, err
 		}
 	}
-	table, err := sqlstore.ParseTable(u.Params.String("table", ""))
+	table, err := sqltable.ParseTable(u.Params.String("table", ""))
 	if err != nil {
 		return target{}, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/holdfast-lock/holdfast/internal/sqlstore"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 // upsert applies writes. An INSERT takes its rows in the order given and finds
@@ -19,7 +19,7 @@ import (
 // The first condition skips, without locking the row, a write that is bound to
 // fail, and keeps a deleted row from coming back. It sees the statement's
 // snapshot, so the second one decides. By then it has the table, and lock_timeout
-// becomes [sqlstore.RowLockWait].
+// becomes [sqltable.RowLockWait].
 const upsert = `INSERT INTO {table} AS t (name, version, token, ends, parked_until, state)
 SELECT {name}, {version}, {token}, {ends}, {parked}, {state} {source}
 WHERE COALESCE((SELECT {expected} FROM {table} t WHERE t.name = {name}), {replaces} = 0)
@@ -38,24 +38,24 @@ const (
 // A column is one field of a write, as an argument of the statement.
 type column struct {
 	placeholder, sqlType string
-	append               func(text []byte, w *sqlstore.Write) []byte
+	append               func(text []byte, w *sqltable.Write) []byte
 }
 
-func number(placeholder string, field func(*sqlstore.Write) int64) column {
-	return column{placeholder, "bigint", func(text []byte, w *sqlstore.Write) []byte { return strconv.AppendInt(text, field(w), 10) }}
+func number(placeholder string, field func(*sqltable.Write) int64) column {
+	return column{placeholder, "bigint", func(text []byte, w *sqltable.Write) []byte { return strconv.AppendInt(text, field(w), 10) }}
 }
 
 var columns = []column{
-	number("{version}", func(w *sqlstore.Write) int64 { return w.Version }),
-	number("{token}", func(w *sqlstore.Write) int64 { return w.Token }),
-	number("{ends}", func(w *sqlstore.Write) int64 { return int64(w.Ends) }),
-	number("{parked}", func(w *sqlstore.Write) int64 { return int64(w.ParkedUntil) }),
-	number("{replaces}", func(w *sqlstore.Write) int64 { return w.Replaces }),
-	number("{from}", func(w *sqlstore.Write) int64 { return int64(w.From) }),
-	number("{until}", func(w *sqlstore.Write) int64 { return int64(w.Until) }),
-	{"{name}", "bytea", func(text []byte, w *sqlstore.Write) []byte { return hex.AppendEncode(text, []byte(w.Name)) }},
-	{"{state}", "bytea", func(text []byte, w *sqlstore.Write) []byte { return hex.AppendEncode(text, w.State) }},
-	{"{wake}", "text", func(text []byte, w *sqlstore.Write) []byte { return append(text, w.Wake...) }},
+	number("{version}", func(w *sqltable.Write) int64 { return w.Version }),
+	number("{token}", func(w *sqltable.Write) int64 { return w.Token }),
+	number("{ends}", func(w *sqltable.Write) int64 { return int64(w.Ends) }),
+	number("{parked}", func(w *sqltable.Write) int64 { return int64(w.ParkedUntil) }),
+	number("{replaces}", func(w *sqltable.Write) int64 { return w.Replaces }),
+	number("{from}", func(w *sqltable.Write) int64 { return int64(w.From) }),
+	number("{until}", func(w *sqltable.Write) int64 { return int64(w.Until) }),
+	{"{name}", "bytea", func(text []byte, w *sqltable.Write) []byte { return hex.AppendEncode(text, []byte(w.Name)) }},
+	{"{state}", "bytea", func(text []byte, w *sqltable.Write) []byte { return hex.AppendEncode(text, w.State) }},
+	{"{wake}", "text", func(text []byte, w *sqltable.Write) []byte { return append(text, w.Wake...) }},
 }
 
 // writeStatements returns upsert for one write, and for arrays of them.
@@ -85,7 +85,7 @@ func (d *database) writeStatements() (one, many statement) {
 		build("[]", "FROM generate_subscripts(%[1]s, 1) i", "[i]", "[array_position(%[1]s, excluded.version)]", "[array_position(%[1]s, version)]")
 }
 
-func (d *database) Write(ctx context.Context, writes []sqlstore.Write) ([]bool, error) {
+func (d *database) Write(ctx context.Context, writes []sqltable.Write) ([]bool, error) {
 	write, appendLiteral := d.writeMany, appendArray
 	if len(writes) == 1 {
 		write, appendLiteral = d.writeOne, appendScalar
@@ -101,7 +101,7 @@ func (d *database) Write(ctx context.Context, writes []sqlstore.Write) ([]bool, 
 		result, err := write.run(ctx, conn, d.ownsPool, literals)
 		for _, fields := range result {
 			version, _ := strconv.ParseInt(string(fields[0]), 10, 64)
-			if i := slices.IndexFunc(writes, func(w sqlstore.Write) bool { return w.Version == version }); i >= 0 {
+			if i := slices.IndexFunc(writes, func(w sqltable.Write) bool { return w.Version == version }); i >= 0 {
 				applied[i] = true
 			}
 		}
@@ -112,7 +112,7 @@ func (d *database) Write(ctx context.Context, writes []sqlstore.Write) ([]bool, 
 
 // Literals hold nothing but letters and digits, so they need no escaping.
 
-func appendScalar(text []byte, c column, writes []sqlstore.Write) []byte {
+func appendScalar(text []byte, c column, writes []sqltable.Write) []byte {
 	text = append(text, "$$"...)
 	if c.sqlType == "bytea" {
 		text = append(text, `\x`...)
@@ -120,7 +120,7 @@ func appendScalar(text []byte, c column, writes []sqlstore.Write) []byte {
 	return append(c.append(text, &writes[0]), "$$"...)
 }
 
-func appendArray(text []byte, c column, writes []sqlstore.Write) []byte {
+func appendArray(text []byte, c column, writes []sqltable.Write) []byte {
 	text = append(text, "$${"...)
 	for i := range writes {
 		text = append(text, '"')

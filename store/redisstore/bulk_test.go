@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
 func TestLargeBatchAnswersAsSingleRequestsWould(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/storetls"
+	"github.com/holdfast-lock/holdfast/store/internal/storetls"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
 func TestForeignKeyOfAnyTypeIsBusyAndLeftAlone(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/storetls"
-	"github.com/holdfast-lock/holdfast/internal/storeurl"
+	"github.com/holdfast-lock/holdfast/store/internal/storetls"
+	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
 const (

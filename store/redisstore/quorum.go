@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/storeurl"
+	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
 const quorumScheme = "redis+quorum"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/drivertest"
-	"github.com/holdfast-lock/holdfast/internal/testserver"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
 func TestConformanceOnOneServer(t *testing.T) { conform(t, shared()) }

@@ -9,7 +9,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/storetls"
+	"github.com/holdfast-lock/holdfast/store/internal/storetls"
 )
 
 var (

@@ -1,0 +1,98 @@
+//go:build unix
+
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/app/daemon"
+	"github.com/holdfast-lock/holdfast/internal/http/admission"
+	"github.com/holdfast-lock/holdfast/internal/safetext"
+)
+
+// daemonFlags are those of serve and guard alike.
+type daemonFlags struct {
+	listen, logLevel              string
+	maxWaiters, maxWaitersPerName numberFlag
+}
+
+func (f *daemonFlags) register(cmd *cobra.Command, listen string) {
+	f.maxWaiters, f.maxWaitersPerName = admission.DefaultMaxWaiters, admission.DefaultMaxWaitersPerName
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", listen, "the `ADDRESS` to listen on")
+	flags.StringVar(&f.logLevel, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
+	flags.Var(&f.maxWaiters, "max-waiters", "the most requests that may wait for locks")
+	flags.Var(&f.maxWaitersPerName, "max-waiters-per-name", "the most requests that may wait for one lock")
+}
+
+// A running is what a server has once its store is open.
+type running struct {
+	ctx     context.Context // ends at the first signal; a second one ends the process
+	client  *holdfast.Client
+	logger  *slog.Logger
+	metrics http.Handler
+}
+
+type opener func(context.Context, ...holdfast.ClientOption) (*holdfast.Client, error)
+
+func (f *daemonFlags) run(ctx context.Context, open opener, serve func(running) error) error {
+	var level slog.Level
+	if level.UnmarshalText([]byte(strings.TrimSpace(f.logLevel))) != nil {
+		return fmt.Errorf("--log-level %q is not debug, info, warn or error", f.logLevel)
+	}
+	if f.maxWaiters < 1 || f.maxWaitersPerName < 1 {
+		return fmt.Errorf("--max-waiters %d and --max-waiters-per-name %d must be at least 1", f.maxWaiters, f.maxWaitersPerName)
+	}
+	logger := slog.New(slog.NewJSONHandler(safeStderr{}, &slog.HandlerOptions{Level: level}))
+	opts, metrics, err := daemon.Telemetry(logger)
+	if err != nil {
+		return exitWith(exitOSError, err)
+	}
+	client, err := open(ctx, opts...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	signal.Ignore(syscall.SIGPIPE) // a log reader that dies must not take the locks with it
+	return serve(running{ctx, client, logger, metrics})
+}
+
+func (r running) listen(what, address string) (net.Listener, error) {
+	listener, err := daemon.Listen(r.ctx, address)
+	if err != nil {
+		return nil, exitWith(exitOSError, err)
+	}
+	r.logger.Info("listening", "for", what, "address", listener.Addr().String())
+	return listener, nil
+}
+
+func (r running) serve(drain time.Duration, sites ...daemon.Site) error {
+	if err := daemon.Serve(r.ctx, r.logger, drain, sites...); err != nil {
+		return exitWith(exitOSError, err)
+	}
+	return nil
+}
+
+// safeStderr escapes the control characters that JSON allows.
+type safeStderr struct{}
+
+func (safeStderr) Write(line []byte) (int, error) {
+	_, err := os.Stderr.WriteString(safetext.Block(string(line)))
+	return len(line), err
+}

@@ -1,0 +1,125 @@
+//go:build unix
+
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/app/watchdog"
+)
+
+// lockFlags say which lock run and acquire ask for, and how long they wait.
+type lockFlags struct {
+	ttl, wait                          durationFlag
+	conflictCode, limit                numberFlag
+	nonblock, shared, exclusive, quiet bool
+	owner                              string
+	also                               []string
+}
+
+func (f *lockFlags) register(flags *pflag.FlagSet) {
+	f.conflictCode = exitBusy
+	flags.BoolVarP(&f.nonblock, "nonblock", "n", false, "fail at once if the lock is busy")
+	flags.VarP(&f.wait, "wait", "w", "fail after waiting this long, for the lock or for a store that is down")
+	flags.VarP(&f.conflictCode, "conflict-exit-code", "E", "the exit code when the lock is busy")
+	flags.BoolVarP(&f.shared, "shared", "s", false, "take a reader's lock")
+	flags.BoolVarP(&f.exclusive, "exclusive", "x", false, "take an exclusive lock (the default)")
+	flags.Var(&f.limit, "limit", "let up to N holders in at once")
+	flags.StringArrayVar(&f.also, "also", nil, "hold this `NAME` too; may be repeated")
+	flags.Var(&f.ttl, "ttl", "how long the lock lasts without renewal")
+	flags.StringVar(&f.owner, "owner", "", "a `TEXT` that others see while you hold or wait")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "say nothing when waiting, busy or already done")
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		switch name { // flock's other spellings
+		case "nb", "nonblocking":
+			name = "nonblock"
+		case "timeout":
+			name = "wait"
+		}
+		return pflag.NormalizedName(name)
+	})
+}
+
+func (f *lockFlags) options(cmd *cobra.Command) ([]holdfast.Option, error) {
+	counted := cmd.Flag("limit").Changed
+	switch {
+	case f.nonblock && f.wait > 0:
+		return nil, errors.New("-n does not wait and -w does: give one of them")
+	case f.exclusive && (f.shared || counted):
+		return nil, errors.New("-x cannot be combined with -s or --limit")
+	case f.conflictCode < 0 || f.conflictCode > 255:
+		return nil, fmt.Errorf("-E %d is not an exit code: use 0 to 255", f.conflictCode)
+	}
+	opts := []holdfast.Option{holdfast.WithTTL(time.Duration(f.ttl)), holdfast.WithOwner(f.owner), holdfast.WithAlso(f.also...)}
+	if f.nonblock || cmd.Flag("wait").Changed {
+		opts = append(opts, holdfast.WithMaxWait(time.Duration(f.wait)))
+	}
+	if f.shared {
+		opts = append(opts, holdfast.WithShared())
+	}
+	if counted {
+		opts = append(opts, holdfast.WithLimit(int(f.limit)))
+	}
+	return opts, nil
+}
+
+// catchEndingSignals catches the signals that would end holdfast, except those
+// that it was started to ignore, as under nohup.
+func catchEndingSignals() chan os.Signal {
+	signals := make(chan os.Signal, 16)
+	for _, s := range watchdog.EndingSignals {
+		if !signal.Ignored(s) {
+			signal.Notify(signals, s)
+		}
+	}
+	// A message to a closed pipe must not kill the process that holds the lock.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signals
+}
+
+// take opens the store and acquires the lock, unless a signal comes first. The
+// caller closes the client, which is nil after an error.
+func (a *app) take(ctx context.Context, f *lockFlags, name string, opts []holdfast.Option, signals <-chan os.Signal) (*holdfast.Client, *holdfast.Lease, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	caught := make(chan os.Signal, 1)
+	go func() {
+		defer close(caught)
+		select {
+		case s := <-signals:
+			caught <- s
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+
+	client, lease, err := a.await(ctx, f, name, opts)
+	cancel()
+	switch s, interrupted := <-caught; {
+	case interrupted:
+		if lease != nil {
+			lease.Abandon(ctx)
+		}
+		err = exitWith(exitSignalBase+int(s.(syscall.Signal)), nil)
+	case errors.Is(err, holdfast.ErrBusy) && f.quiet:
+		err = exitWith(int(f.conflictCode), nil)
+	case errors.Is(err, holdfast.ErrBusy):
+		err = exitWith(int(f.conflictCode), err)
+	case err == nil:
+		return client, lease, nil
+	}
+	if client != nil {
+		closeSoon(client)
+	}
+	return nil, nil, err
+}

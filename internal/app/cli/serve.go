@@ -1,0 +1,118 @@
+//go:build unix
+
+package cli
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-lock/holdfast/internal/app/daemon"
+	"github.com/holdfast-lock/holdfast/internal/app/server"
+	"github.com/holdfast-lock/holdfast/internal/http/admission"
+)
+
+const (
+	tokenVariable  = "HOLDFAST_SERVE_TOKEN"
+	shortestSecret = 16
+	serveDrain     = 15 * time.Second
+)
+
+type serveFlags struct {
+	daemonFlags
+	tokenFile, certFile, keyFile string
+	hosts                        []string
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Offer the lock as a JSON API, for PHP and other languages",
+		Long: `Offer the lock as a JSON API. /openapi.yaml describes it, / shows holders and waiters, and
+/metrics and /healthz are for monitoring. Any number of servers can share a store.
+
+On any address but loopback it needs a bearer token, from --token-file or $` + tokenVariable + `.`,
+		Example: `  holdfast serve --store redis://localhost:6379
+  curl --json '{"name": "deploy", "ttl": 60}' http://127.0.0.1:7117/v1/acquire`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			address, err := daemon.Address(f.listen)
+			if err != nil {
+				return err
+			}
+			access, err := f.access(address)
+			if err != nil {
+				return err
+			}
+			tlsConfig, err := f.tls()
+			if err != nil {
+				return err
+			}
+			return f.run(cmd.Context(), a.openAny, func(r running) error {
+				listener, err := r.listen("the API", address)
+				if err != nil {
+					return err
+				}
+				handler := server.New(r.ctx, server.Config{
+					Client: r.client, Metrics: r.metrics, Access: access,
+					Limits: admission.Limits{MaxWaiters: int(f.maxWaiters), MaxWaitersPerName: int(f.maxWaitersPerName)},
+				})
+				return r.serve(serveDrain, daemon.Site{Listener: listener, Handler: handler, TLS: tlsConfig})
+			})
+		},
+	}
+	f.register(cmd, "127.0.0.1:7117")
+	flags := cmd.Flags()
+	flags.StringVar(&f.tokenFile, "token-file", "", "the `FILE` with the bearer token that callers must send")
+	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
+	flags.StringVar(&f.keyFile, "tls-key", "", "the PEM `FILE` with the certificate's key")
+	flags.StringSliceVar(&f.hosts, "allow-host", nil, "a host `NAME` that callers may use for this server; may be repeated")
+	return cmd
+}
+
+func (f *serveFlags) access(address string) (server.Access, error) {
+	token := os.Getenv(tokenVariable)
+	if f.tokenFile != "" {
+		text, err := os.ReadFile(f.tokenFile)
+		if err != nil {
+			return server.Access{}, fmt.Errorf("--token-file: %w", err)
+		}
+		token = strings.TrimPrefix(string(text), "\ufeff")
+	}
+	token = strings.TrimSpace(token)
+
+	host, _, _ := net.SplitHostPort(address)
+	switch loopback := strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback(); {
+	case token == "" && f.tokenFile == "" && loopback:
+	case token == "" && f.tokenFile == "":
+		return server.Access{}, fmt.Errorf("%s can be reached from other machines, so it needs a token: give --token-file or set %s", address, tokenVariable)
+	case len(token) < shortestSecret || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return server.Access{}, fmt.Errorf("the token must be at least %d ASCII characters with no spaces: 'openssl rand -hex 16' makes one", shortestSecret)
+	}
+	hosts := f.hosts
+	if host != "" {
+		hosts = append(hosts, host)
+	}
+	return server.Access{Token: token, Hosts: hosts}, nil
+}
+
+func (f *serveFlags) tls() (*tls.Config, error) {
+	if f.certFile == "" && f.keyFile == "" {
+		return nil, nil
+	}
+	if f.certFile == "" || f.keyFile == "" {
+		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
+	}
+	pair, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, nil
+}

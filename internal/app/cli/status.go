@@ -1,0 +1,105 @@
+//go:build unix
+
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/app/wire"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "status NAME",
+		Short:   "Show who holds a name and who waits for it",
+		Example: "  holdfast status deploy\n  holdfast status --json deploy | jq -r .state",
+		Args:    oneArgument("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := holdfast.CheckName(args[0]); err != nil {
+				return err
+			}
+			return a.withClient(cmd, func(ctx context.Context, client *holdfast.Client) error {
+				status, err := client.Status(ctx, args[0])
+				switch {
+				case err != nil:
+					return err
+				case asJSON:
+					return printLine(jsonLine(wire.StatusOf(status)))
+				default:
+					return printStatuses(writeTable, func(yield func(holdfast.Status, error) bool) { yield(status, nil) })
+				}
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) listCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list [PREFIX]",
+		Short:   "Show the names in use, in no particular order",
+		Example: "  holdfast list coupon:\n  holdfast list --json | jq -r '.[] | select(.state == \"unknown\") | .name'",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			prefix := ""
+			if len(args) == 1 && args[0] != "" {
+				prefix = args[0]
+				if err := holdfast.CheckName(prefix); err != nil {
+					return err
+				}
+			}
+			return a.withClient(cmd, func(ctx context.Context, client *holdfast.Client) error {
+				if asJSON {
+					return printStatuses(writeJSONArray, client.List(ctx, prefix))
+				}
+				return printStatuses(writeTable, client.List(ctx, prefix))
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	return cmd
+}
+
+type statuses = iter.Seq2[holdfast.Status, error]
+
+// printStatuses streams through a buffer, which also remembers a write error.
+func printStatuses(write func(io.Writer, statuses) error, all statuses) error {
+	out := bufio.NewWriter(os.Stdout)
+	err := write(out, all)
+	if writeErr := out.Flush(); writeErr != nil {
+		return exitWith(exitIOError, writeErr)
+	}
+	return err
+}
+
+// writeJSONArray leaves the array open if the list breaks off, so that a part of it
+// cannot pass for all.
+func writeJSONArray(out io.Writer, all statuses) (unreadable error) {
+	fmt.Fprint(out, "[")
+	separator := "\n"
+	for status, err := range all {
+		if errors.Is(err, holdfast.ErrUnreadable) {
+			unreadable = err
+			break
+		}
+		if err != nil {
+			return err
+		}
+		fmt.Fprint(out, separator, jsonLine(wire.StatusOf(status)))
+		separator = ",\n"
+	}
+	fmt.Fprint(out, "\n]\n")
+	return unreadable
+}

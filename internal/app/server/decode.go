@@ -1,0 +1,79 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/app/wire"
+	"github.com/holdfast-lock/holdfast/internal/duration"
+	"github.com/holdfast-lock/holdfast/internal/http/problem"
+)
+
+// seconds is a JSON number of seconds, or text such as "500ms".
+type seconds time.Duration
+
+func (s *seconds) UnmarshalJSON(data []byte) error {
+	d, err := duration.Parse(strings.Trim(string(data), `"`))
+	*s = seconds(d)
+	return err
+}
+
+// decode reads any of the API's request types.
+func (s *server) decode(w http.ResponseWriter, r *http.Request, request any) error {
+	// A web page cannot send this type to another origin without asking first.
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/json" {
+		return problem.MediaType.New("send the body with Content-Type: application/json")
+	}
+	body := s.gate.Body(w, r)
+	defer body.Free()
+	data, err := body.Bytes()
+	if err != nil {
+		return err
+	}
+	if !utf8.Valid(data) { // the decoder would turn different names into the same one
+		return problem.Invalid.New("the body is not UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(request)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
+		return problem.Invalid.New("the field %q cannot be a JSON %s", mismatch.Field, mismatch.Value)
+	}
+	if err != nil {
+		return problem.Invalid.New("the body is not the JSON object of this route: %s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	if _, err := decoder.Token(); err != io.EOF {
+		return problem.Invalid.New("something follows the JSON object")
+	}
+	return nil
+}
+
+// A refusal is a problem with what the caller needs to act on it.
+type refusal struct {
+	*problem.Problem
+	Holder   *wire.Entry  `json:"holder,omitempty"`
+	Record   *wire.Record `json:"record,omitempty"`
+	Result   []byte       `json:"result_base64,omitempty"`
+	TooLarge bool         `json:"result_too_large,omitempty"`
+}
+
+func writeProblem(w http.ResponseWriter, err error) {
+	r := refusal{Problem: problem.Of(err)}
+	if busy, ok := errors.AsType[*holdfast.BusyError](err); ok && busy.Holder != nil {
+		r.Holder = new(wire.EntryOf(*busy.Holder))
+	}
+	if recorded, ok := errors.AsType[*holdfast.RecordedError](err); ok {
+		result, err := recorded.Result()
+		r.Record, r.Result, r.TooLarge = new(wire.RecordOf(recorded.Record)), result.Value, errors.Is(err, holdfast.ErrResultTooLarge)
+	}
+	r.WriteHeader(w)
+	_ = json.NewEncoder(w).Encode(r)
+}

@@ -1,0 +1,80 @@
+package server
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/app/daemon"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/memstore"
+)
+
+// deafen makes a socket drop all that arrives, so that it acknowledges nothing.
+func deafen(conn *net.TCPConn) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	dropAll := &unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
+	controlErr := raw.Control(func(fd uintptr) {
+		err = unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, dropAll)
+	})
+	return errors.Join(controlErr, err)
+}
+
+func TestHoldOutlastsANetworkThatFailsButNotAHangUp(t *testing.T) {
+	t.Parallel()
+	r := &rig{T: t, locks: holdfast.New(memstore.New())}
+	defer r.locks.Close()
+	listener, err := daemon.Listen(t.Context(), testserver.Addr(testserver.Port(t)))
+	r.check(err)
+	running, shutDown := context.WithCancel(t.Context())
+	defer shutDown()
+	api, returned := New(running, Config{Client: r.locks, Metrics: http.NotFoundHandler()}), make(chan struct{}, 1)
+	site := daemon.Site{Listener: listener, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		api.ServeHTTP(w, r)
+		returned <- struct{}{}
+	})}
+	go func() { _ = daemon.Serve(running, slog.New(slog.DiscardHandler), 0, site) }() // a failure shows below
+
+	for name, c := range map[string]struct {
+		fault func(*net.TCPConn) error
+		want  holdfast.State
+	}{
+		"cut-off": {deafen, holdfast.StateHeld},
+		"closed":  {(*net.TCPConn).Close, holdfast.StateFree},
+		"reset":   {func(conn *net.TCPConn) error { return errors.Join(conn.SetLinger(0), conn.Close()) }, holdfast.StateFree},
+	} {
+		conn, err := (&net.Dialer{KeepAlive: -1}).Dial("tcp", listener.Addr().String())
+		r.check(err)
+		defer conn.Close()
+		body := `{"name":"` + name + `","ttl":"1h"}`
+		fmt.Fprintf(conn, "POST /v1/hold HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+		for lines := bufio.NewScanner(conn); !strings.Contains(lines.Text(), `"granted"`); {
+			if !lines.Scan() {
+				t.Fatalf("%s: no grant: %v", name, lines.Err())
+			}
+		}
+
+		r.check(c.fault(conn.(*net.TCPConn)))
+		select {
+		case <-returned:
+		case <-time.After(testserver.Patience):
+			t.Fatalf("%s: the server has not noticed", name)
+		}
+		if status, err := r.locks.Status(t.Context(), name); status.State != c.want {
+			t.Errorf("%s: the name is %s, %v; want %s", name, status.State, err, c.want)
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package admission
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/holdfast-lock/holdfast/internal/http/problem"
+)
+
+// bodyTimeout bounds the upload of a body that is buffered.
+const bodyTimeout = 30 * time.Second
+
+// A Body is a request's body, which it buffers when first asked to. Until then the
+// request can still be passed on as a stream. It is for one goroutine.
+type Body struct {
+	gate *Gate
+	w    http.ResponseWriter
+	r    *http.Request
+
+	loaded   bool
+	data     []byte
+	err      error
+	reserved int64
+}
+
+// Body returns the body of a request. The caller must call Free.
+func (g *Gate) Body(w http.ResponseWriter, r *http.Request) *Body { return &Body{gate: g, w: w, r: r} }
+
+// Bytes returns the whole body, or a [*problem.Problem].
+func (b *Body) Bytes() ([]byte, error) {
+	if !b.loaded {
+		b.loaded = true
+		b.data, b.err = b.load()
+	}
+	return b.data, b.err
+}
+
+// Err returns the error of an earlier Bytes.
+func (b *Body) Err() error { return b.err }
+
+// Request returns a shallow copy of the request whose body reads from the start.
+// If that has not been buffered, the copy has the original stream.
+func (b *Body) Request() *http.Request {
+	r := new(*b.r)
+	if b.loaded {
+		r.Body, r.ContentLength, r.TransferEncoding = http.NoBody, int64(len(b.data)), nil
+		if len(b.data) > 0 {
+			r.Body = io.NopCloser(bytes.NewReader(b.data))
+		}
+	}
+	return r
+}
+
+// Peek returns a shallow copy of the request whose body can be read without using
+// it up.
+func (b *Body) Peek() *http.Request {
+	r := new(*b.r)
+	r.Body = io.NopCloser(&peeker{body: b})
+	return r
+}
+
+type peeker struct {
+	body   *Body
+	offset int64
+}
+
+func (p *peeker) Read(into []byte) (int, error) {
+	data, err := p.body.Bytes()
+	if err != nil {
+		return 0, err
+	}
+	n, err := bytes.NewReader(data).ReadAt(into, p.offset)
+	p.offset += int64(n)
+	return n, err
+}
+
+// Free returns the body's share of the budget.
+func (b *Body) Free() {
+	b.gate.reserve(-b.reserved)
+	b.reserved = 0
+}
+
+func (b *Body) load() ([]byte, error) {
+	for _, encoding := range b.r.Header.Values("Content-Encoding") {
+		if encoding != "" && !strings.EqualFold(encoding, "identity") {
+			return nil, problem.MediaType.New("the body is compressed: send it without Content-Encoding")
+		}
+	}
+	if b.r.Body == nil || b.r.Body == http.NoBody {
+		return nil, nil
+	}
+	limit := b.gate.limits.MaxBody
+	tooLarge := func() error { return problem.TooLarge.New("the body may have at most %d bytes", limit) }
+	if b.r.ContentLength > limit {
+		return nil, tooLarge()
+	}
+
+	control := http.NewResponseController(b.w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // not every writer has deadlines
+	data, err := io.ReadAll(metered{b, io.LimitReader(b.r.Body, limit+1)})
+	switch {
+	case errors.As(err, new(*problem.Problem)):
+		return nil, err
+	case err != nil:
+		return nil, problem.Invalid.New("the body did not arrive whole")
+	case int64(len(data)) > limit:
+		return nil, tooLarge()
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	return data, nil
+}
+
+// metered charges bytes as they arrive, so that announcing a body costs nothing.
+type metered struct {
+	body   *Body
+	stream io.Reader
+}
+
+func (m metered) Read(into []byte) (int, error) {
+	n, err := m.stream.Read(into)
+	if !m.body.gate.reserve(int64(n)) {
+		return 0, problem.Overloaded.New("the bodies of waiting requests have used up their %d bytes", m.body.gate.limits.MaxBuffered)
+	}
+	m.body.reserved += int64(n)
+	return n, err
+}

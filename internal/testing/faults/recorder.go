@@ -1,0 +1,106 @@
+//go:build unix
+
+package faults
+
+import (
+	"bufio"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/holdfast-lock/holdfast/internal/testing/faults/history"
+)
+
+// A recorder writes the history, and knows enough of the present to aim a fault
+// and to see a recovery.
+type recorder struct {
+	mu      sync.Mutex
+	file    *bufio.Writer // keeps the first error for Flush
+	history history.History
+	running map[string]*history.Op
+	// When the latest call that was granted began.
+	byName   map[string]history.Time
+	byWorker map[int]history.Time
+	closed   map[int]string // with the goroutines that were left
+}
+
+func newRecorder(file *bufio.Writer) *recorder {
+	return &recorder{
+		file: file, running: map[string]*history.Op{}, closed: map[int]string{},
+		byName: map[string]history.Time{}, byWorker: map[int]history.Time{},
+	}
+}
+
+func (r *recorder) record(e history.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e.At == 0 {
+		e.At = history.Now()
+	}
+	_ = json.NewEncoder(r.file).Encode(e)
+	switch op := r.history.Add(e); e.Kind {
+	case history.Called:
+		r.running[op.ID] = op
+	case history.Ended:
+		delete(r.running, op.ID)
+	case history.Granted:
+		r.byWorker[op.Worker] = max(r.byWorker[op.Worker], op.Called)
+		if !op.Once {
+			r.byName[op.Names[0]] = max(r.byName[op.Names[0]], op.Called)
+		}
+	case history.Closed:
+		r.closed[e.Worker] = e.Text
+	}
+}
+
+// died drops the calls of a worker that has exited.
+func (r *recorder) died(worker int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.running, func(_ string, op *history.Op) bool { return op.Worker == worker })
+}
+
+// workerWith returns a worker that is in such a call now.
+func (r *recorder) workerWith(wanted func(*history.Op) bool) (worker int, found bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, op := range r.running {
+		if wanted(op) {
+			return op.Worker, true
+		}
+	}
+	return 0, false
+}
+
+// allServedSince reports whether every worker, and every brisk name, has been
+// granted to a call that began after a moment.
+func (r *recorder) allServedSince(moment history.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for worker := range workerCount {
+		if r.byWorker[worker] < moment {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(briskNames(r.history.Terms), func(name string) bool { return r.byName[name] < moment })
+}
+
+func (r *recorder) satisfies(condition func(*history.History) bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return condition(&r.history)
+}
+
+func (r *recorder) leftBy(worker int) (goroutines string, closed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	goroutines, closed = r.closed[worker]
+	return goroutines, closed
+}
+
+func (r *recorder) flush() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.file.Flush()
+}

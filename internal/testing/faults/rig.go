@@ -1,0 +1,91 @@
+//go:build unix
+
+package faults
+
+import (
+	"time"
+
+	"github.com/holdfast-lock/holdfast/internal/testing/faults/history"
+)
+
+// A rig is a running store, and the ways in which it can break.
+type rig struct {
+	url       string
+	addrs     []string // of every server that a client may dial
+	discovery string   // see Target
+	seeds     []string
+	faults    []fault
+
+	exclusiveOnly bool
+
+	// size counts keys, rows, nodes or files. The store's page says that they fall
+	// to idleSize within idleWithin.
+	size       func() int
+	idleSize   int
+	idleWithin time.Duration
+}
+
+type namedRig struct {
+	name  string
+	start func(*run) rig
+}
+
+var rigs = []namedRig{
+	{"file", startFiles},
+	{"redis", startRedis},
+	{"redis-restart-wait", startForgetfulRedis},
+	{"sentinel", startSentinel},
+	{"cluster", startCluster},
+	{"quorum", startQuorum},
+	{"mysql", startMySQL},
+	{"postgres", startPostgres},
+	{"zookeeper", startZooKeeper},
+	{"etcd", startEtcd},
+}
+
+// Stores returns the names of the stores that a run can use.
+func Stores() (names []string) {
+	for _, r := range rigs {
+		names = append(names, r.name)
+	}
+	return names
+}
+
+// A server is one process of a store.
+type server interface {
+	Kill()
+	Start()
+	Freeze()
+	Thaw()
+}
+
+func freezeServer(name string, loss history.Loss, pick func() server) fault {
+	return storeFault(name, loss, func(r *run) {
+		s := pick()
+		s.Freeze()
+		r.outlastTTL()
+		s.Thaw()
+	})
+}
+
+func restartServer(name string, loss history.Loss, pick func() server) fault {
+	return storeFault(name, loss, func(r *run) {
+		s := pick()
+		s.Kill()
+		r.outage()
+		s.Start()
+	})
+}
+
+// The names of faults that several stores have.
+const (
+	freezeName       = "freeze the server"
+	restartName      = "kill and restart, data kept"
+	restartEmptyName = "kill and restart, data lost"
+	killSessionsName = "kill connections on the server"
+)
+
+func durableServerFaults(s server) []fault {
+	pick := func() server { return s }
+	return []fault{freezeServer(freezeName, history.LosesNothing, pick), restartServer(restartName, history.LosesNothing, pick)}
+}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 )
 
 // Close ends every wait with [ErrClosed], ends the context of every lease,
@@ -31,11 +33,11 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	c.mu.Lock()
 	if !c.draining.Swap(true) {
 		c.drained = make(chan struct{})
-		if c.leases.newest == nil {
+		if len(c.leases) == 0 {
 			close(c.drained)
 		}
 	}
-	leases, drained := c.leases.all(), c.drained
+	leases, drained := c.listLeases(), c.drained
 	c.mu.Unlock()
 
 	for _, l := range leases {
@@ -66,9 +68,9 @@ func (c *Client) close(hurry <-chan struct{}) (interrupted bool, _ error) {
 		return false, nil
 	}
 	c.closed = true
-	leases := c.leases.all()
-	if c.tick != nil {
-		c.tick.Stop()
+	leases := c.listLeases()
+	if c.sleepCheck != nil {
+		c.sleepCheck.Stop()
 	}
 	c.mu.Unlock()
 
@@ -122,9 +124,9 @@ func (c *Client) enter(l *Lease) error {
 	}
 	c.pending.Add(1)
 	if l != nil {
-		c.leases.add(l)
-		if c.tick == nil {
-			c.scheduleTick()
+		c.leases[l] = struct{}{}
+		if c.sleepCheck == nil {
+			c.scheduleSleepCheck()
 		}
 	}
 	return nil
@@ -133,9 +135,12 @@ func (c *Client) enter(l *Lease) error {
 func (c *Client) unregister(l *Lease) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	hadLeases := c.leases.newest != nil
-	c.leases.remove(l)
-	if c.drained != nil && hadLeases && c.leases.newest == nil {
+	hadLeases := len(c.leases) > 0
+	delete(c.leases, l)
+	if c.drained != nil && hadLeases && len(c.leases) == 0 {
 		close(c.drained)
 	}
 }
+
+// listLeases needs c.mu.
+func (c *Client) listLeases() []*Lease { return slices.Collect(maps.Keys(c.leases)) }

@@ -106,7 +106,7 @@ func TestHungRenewalNeitherDelaysNorUndoesTheLoss(t *testing.T) {
 		lease, began := r.take(r.client, "a"), time.Now()
 		r.store.set(func(_ context.Context, _ string, send func()) error {
 			send()
-			time.Sleep(7 * time.Second) // deaf to its context
+			time.Sleep(7 * time.Second) // ignoring its context
 			return nil
 		})
 		r.wantLostAfter(lease, began, 9500*time.Millisecond, "did not answer")

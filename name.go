@@ -9,7 +9,7 @@ import (
 )
 
 // MaxNameLength is the greatest length of a name, in bytes.
-const MaxNameLength = 512
+const MaxNameLength = driver.MaxNameLength
 
 // CheckName returns nil if name is 1 to [MaxNameLength] bytes of UTF-8 without
 // control characters, and otherwise an [ErrInvalid] that gives the reason.

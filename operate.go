@@ -129,7 +129,7 @@ func (c *Client) Diagnose(ctx context.Context) (Diagnosis, error) {
 	a := c.abilities
 	d := Diagnosis{
 		Store: report.Store, Location: report.Location, Latency: latencies[len(latencies)/2],
-		Ordered: !a.NoOrder, Shared: !a.NoShared, Counted: !a.NoCounted, Once: !a.NoOnce,
+		Ordered: a.Ordered, Shared: a.Shared, Counted: a.Counted, Once: a.Once,
 		MinTTL: max(MinTTL, a.MinTTL), Slack: a.Slack, Limits: report.Limits,
 	}
 	for _, finding := range report.Findings {

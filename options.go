@@ -160,11 +160,11 @@ func (o *options) check(name string) error {
 
 func (o *options) checkAgainst(store driver.Abilities) error {
 	switch {
-	case o.shared && store.NoShared:
+	case o.shared && !store.Shared:
 		return driver.Invalidf("this store has no shared locks: use an exclusive lock or another store")
-	case o.counted && store.NoCounted:
+	case o.counted && !store.Counted:
 		return driver.Invalidf("this store has no semaphores: use an exclusive lock or another store")
-	case o.once && store.NoOnce:
+	case o.once && !store.Once:
 		return driver.Invalidf("this store keeps no run-once records: use another store")
 	case o.ttl < store.MinTTL:
 		return driver.Invalidf("this store cannot give a TTL of %v: use %v or more", o.ttl, store.MinTTL)

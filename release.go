@@ -12,7 +12,9 @@ import (
 
 // A release is the progress of leaving the store.
 type release struct {
-	running sync.Mutex // guards the rest
+	running bool      // a call is at the store, and the fields below are its own; Lease.mu guards it
+	stopped sync.Cond // that call has returned
+
 	result  []byte
 	outcome driver.Outcome
 	begun   bool
@@ -90,27 +92,27 @@ func (l *Lease) finish(ctx context.Context, outcome driver.Outcome, result []byt
 func (l *Lease) leave(ctx context.Context, outcome driver.Outcome, result []byte) error {
 	defer l.report()
 	r := &l.release
-	r.running.Lock()
-	defer r.running.Unlock()
+	l.mu.Lock()
+	for r.running {
+		r.stopped.Wait()
+	}
+	if l.detached {
+		l.mu.Unlock()
+		return nil
+	}
 	if !r.begun {
 		r.begun, r.outcome, r.result = true, outcome, result
 	}
-
-	l.mu.Lock()
-	count, detached, dropKeep := len(l.entries), l.detached, l.dropKeep
+	r.running = true
+	count, dropKeep := len(l.entries), l.dropKeep
 	l.mu.Unlock()
-	if detached {
-		return nil
-	}
-	var err error
-	if count == 1 { // the closure below would go on the heap
-		err = l.leaveEntry(ctx, 0, dropKeep)
-	} else {
-		err = forEach(count, func(i int) error { return l.leaveEntry(ctx, i, dropKeep) })
-	}
+
+	err := forEach(count, func(i int) error { return l.leaveEntry(ctx, i, dropKeep) })
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	r.running = false
+	r.stopped.Broadcast()
 	if l.loss == nil && errors.Is(err, ErrLost) {
 		l.loss = err
 	}

@@ -15,8 +15,8 @@
 // # What a store can rely on
 //
 // The holdfast package validates every request, makes the ids, retries, renews,
-// times the loss of a lease and cleans up. It never asks for what [Abilities]
-// rules out. After an answer of [Waiting] it calls Watch and Renew in turn until
+// times the loss of a lease and cleans up. It asks only for what [Abilities]
+// declares. After an answer of [Waiting] it calls Watch and Renew in turn until
 // one answers otherwise, or else it calls Leave, so a store may keep local state
 // for a waiter from Join until then.
 //
@@ -110,13 +110,13 @@ type Store interface {
 // PageTimeout bounds each request that a store makes for List.
 const PageTimeout = 5 * time.Second
 
-// Abilities lists where a store departs from the full contract. The zero value
-// departs nowhere.
+// Abilities lists what a store can do beyond exclusive locks that are granted in any
+// order. A store that declares nothing is asked for nothing more.
 type Abilities struct {
-	NoOrder   bool // waiters are granted in any order, and may not be listed
-	NoShared  bool
-	NoCounted bool
-	NoOnce    bool
+	Ordered bool // waiters are listed, and granted in arrival order
+	Shared  bool
+	Counted bool
+	Once    bool
 
 	// MinTTL is the shortest TTL that the store can give.
 	MinTTL time.Duration

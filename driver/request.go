@@ -1,6 +1,11 @@
 package driver
 
-import "time"
+import (
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
 
 // A Ref identifies one entry.
 type Ref struct {
@@ -107,4 +112,12 @@ type BreakRequest struct {
 	Token int64 // if not 0, only the holder with this token, and nothing foreign
 	Now   bool  // remove the holders, where a plain break revokes them
 	Force bool  // also delete a foreign lock
+}
+
+// MaxNameLength is the greatest length of a name, in bytes.
+const MaxNameLength = 512
+
+// IsName tells a name from other data that a listing can meet.
+func IsName(text string) bool {
+	return text != "" && len(text) <= MaxNameLength && utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/holdfast-lock/holdfast"
@@ -24,6 +25,10 @@ type Harness struct {
 	// its names are idle, and IdleWithin is how soon, while a client is open.
 	IdleBound  int
 	IdleWithin time.Duration
+
+	// FakeTime runs each case under [synctest], which takes seconds off it. The store
+	// must then use no network, file or other process.
+	FakeTime bool
 }
 
 // A Space is one set of names.
@@ -41,21 +46,26 @@ type testCase struct {
 	lacking func(driver.Abilities) bool
 }
 
-func noOrder(a driver.Abilities) bool   { return a.NoOrder }
-func noShared(a driver.Abilities) bool  { return a.NoShared }
-func noCounted(a driver.Abilities) bool { return a.NoCounted }
-func noOnce(a driver.Abilities) bool    { return a.NoOnce }
+func noOrder(a driver.Abilities) bool   { return !a.Ordered }
+func noShared(a driver.Abilities) bool  { return !a.Shared }
+func noCounted(a driver.Abilities) bool { return !a.Counted }
+func noOnce(a driver.Abilities) bool    { return !a.Once }
 
 // Run runs the suite.
 func Run(t *testing.T, h Harness) {
 	runCase := func(c testCase) {
-		t.Run(c.name, func(t *testing.T) {
+		run := func(t *testing.T) {
 			e := newEnv(t, h)
 			if c.lacking != nil && c.lacking(e.abilities) {
 				t.Skipf("the store declares %+v", e.abilities)
 			}
 			c.run(e)
-		})
+		}
+		if h.FakeTime {
+			t.Run(c.name, func(t *testing.T) { synctest.Test(t, run) })
+		} else {
+			t.Run(c.name, run)
+		}
 	}
 
 	// These mostly wait for leases to run out, so they overlap however few cores there are.

@@ -77,7 +77,7 @@ var faultCases = []testCase{
 		time.Sleep(e.short * 3 / 2)
 		e.eventually("the waiter to expire", patience, func() bool { return len(e.status("a").Waiters) == 0 })
 		link.heal()
-		if !e.abilities.NoOrder {
+		if e.abilities.Ordered {
 			e.eventually("the waiter to queue again", patience, func() bool { return len(e.status("a").Waiters) == 1 })
 		}
 		waiter.wantWaiting()

@@ -110,9 +110,9 @@ var kindCases = []testCase{
 			missing bool
 			option  holdfast.Option
 		}{
-			"shared":  {e.abilities.NoShared, holdfast.WithShared()},
-			"counted": {e.abilities.NoCounted, holdfast.WithLimit(2)},
-			"once":    {e.abilities.NoOnce, holdfast.WithOnce(long)},
+			"shared":  {!e.abilities.Shared, holdfast.WithShared()},
+			"counted": {!e.abilities.Counted, holdfast.WithLimit(2)},
+			"once":    {!e.abilities.Once, holdfast.WithOnce(long)},
 		} {
 			var want error
 			if ability.missing {

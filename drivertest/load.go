@@ -11,8 +11,8 @@ import (
 	"github.com/holdfast-lock/holdfast"
 )
 
-// crowd runs a function for each of n callers at once, spread over the clients.
-func crowd(clients []*holdfast.Client, n int, call func(c *holdfast.Client, caller int)) {
+// callAtOnce runs a function for each of n callers at once, spread over the clients.
+func callAtOnce(clients []*holdfast.Client, n int, call func(c *holdfast.Client, caller int)) {
 	var callers sync.WaitGroup
 	for i := range n {
 		callers.Go(func() { call(clients[i%len(clients)], i) })
@@ -20,14 +20,14 @@ func crowd(clients []*holdfast.Client, n int, call func(c *holdfast.Client, call
 	callers.Wait()
 }
 
-// A room counts who is inside a lock.
-type room struct{ inside atomic.Int32 }
+// A holderCount counts who is inside a lock.
+type holderCount struct{ inside atomic.Int32 }
 
 // visit reports the most that it saw inside, counting itself as weight.
-func (r *room) visit(weight int32) int32 {
-	first := r.inside.Add(weight)
+func (h *holderCount) visit(weight int32) int32 {
+	first := h.inside.Add(weight)
 	time.Sleep(time.Millisecond)
-	return max(first, r.inside.Add(-weight)+weight)
+	return max(first, h.inside.Add(-weight)+weight)
 }
 
 func (e *env) do(c *holdfast.Client, name string, work func(*holdfast.Lease), opts ...holdfast.Option) {
@@ -43,15 +43,15 @@ func (e *env) do(c *holdfast.Client, name string, work func(*holdfast.Lease), op
 // loadCases keep the machine busy, so they run one at a time.
 var loadCases = []testCase{
 	{name: "HundredGoroutinesNeverOverlapAndTokensRise", run: func(e *env) {
-		var r room
+		var holders holderCount
 		var last atomic.Int64
 		client := e.client()
-		crowd([]*holdfast.Client{client, client, client, e.client()}, 136, func(c *holdfast.Client, _ int) {
+		callAtOnce([]*holdfast.Client{client, client, client, e.client()}, 136, func(c *holdfast.Client, _ int) {
 			e.do(c, "a", func(lease *holdfast.Lease) {
 				if before := last.Swap(lease.Token()); before >= lease.Token() {
 					e.Errorf("token %d follows %d", lease.Token(), before)
 				}
-				if n := r.visit(1); n > 1 {
+				if n := holders.visit(1); n > 1 {
 					e.Errorf("%d holders overlap", n)
 				}
 			})
@@ -59,11 +59,11 @@ var loadCases = []testCase{
 	}},
 
 	{name: "SemaphoreNeverAdmitsMoreThanItsLimit", lacking: noCounted, run: func(e *env) {
-		var r room
-		crowd([]*holdfast.Client{e.client(), e.client(), e.client()}, 24, func(c *holdfast.Client, _ int) {
+		var holders holderCount
+		callAtOnce([]*holdfast.Client{e.client(), e.client(), e.client()}, 24, func(c *holdfast.Client, _ int) {
 			for range 4 {
 				e.do(c, "a", func(*holdfast.Lease) {
-					if n := r.visit(1); n > 3 {
+					if n := holders.visit(1); n > 3 {
 						e.Errorf("%d holders overlap", n)
 					}
 				}, holdfast.WithLimit(3))
@@ -73,15 +73,15 @@ var loadCases = []testCase{
 
 	{name: "WritersOverlapWithNobody", lacking: noShared, run: func(e *env) {
 		const writer = 1000
-		var r room
-		crowd([]*holdfast.Client{e.client(), e.client(), e.client()}, 24, func(c *holdfast.Client, caller int) {
+		var holders holderCount
+		callAtOnce([]*holdfast.Client{e.client(), e.client(), e.client()}, 24, func(c *holdfast.Client, caller int) {
 			weight, opts := int32(1), []holdfast.Option{holdfast.WithShared()}
 			if caller%4 == 0 {
 				weight, opts = writer, nil
 			}
 			for range 4 {
 				e.do(c, "a", func(*holdfast.Lease) {
-					if r.visit(weight) > writer {
+					if holders.visit(weight) > writer {
 						e.Error("a writer overlaps with another holder")
 					}
 				}, opts...)
@@ -90,12 +90,12 @@ var loadCases = []testCase{
 	}},
 
 	{name: "OppositeOrdersOfNamesNeverDeadlock", run: func(e *env) {
-		var r room
-		crowd([]*holdfast.Client{e.client(), e.client()}, 8, func(c *holdfast.Client, caller int) {
+		var holders holderCount
+		callAtOnce([]*holdfast.Client{e.client(), e.client()}, 8, func(c *holdfast.Client, caller int) {
 			names := []string{"a", "b"}
 			for range 4 {
 				e.do(c, names[caller%2], func(*holdfast.Lease) {
-					if n := r.visit(1); n > 1 {
+					if n := holders.visit(1); n > 1 {
 						e.Errorf("%d transfers overlap", n)
 					}
 				}, holdfast.WithAlso(names[1-caller%2]))
@@ -105,9 +105,9 @@ var loadCases = []testCase{
 
 	{name: "AcquiresCancelledAtRandomInstantsLeaveNothing", run: func(e *env) {
 		client, link := e.linked()
-		family := newFamily()
-		crowd([]*holdfast.Client{client}, 32, func(c *holdfast.Client, caller int) {
-			family.join()
+		group := newGoroutineGroup()
+		callAtOnce([]*holdfast.Client{client}, 32, func(c *holdfast.Client, caller int) {
+			group.join()
 			random := rand.New(rand.NewPCG(1, uint64(caller)))
 			for range 64 {
 				// From a microsecond to 30 ms, to suit stores of any speed.
@@ -126,12 +126,12 @@ var loadCases = []testCase{
 			return len(e.list("")) == 0 && link.requests.Load() == requests
 		})
 		// A store keeps some goroutines for each connection that it has opened since.
-		e.eventually("the goroutines to end", patience, func() bool { return family.size(e.T) < 64 })
+		e.eventually("the goroutines to end", patience, func() bool { return group.size(e.T) < 64 })
 	}},
 
 	{name: "IdleNamesCostNothing", run: func(e *env) {
 		const callers, each = 250, 40
-		crowd([]*holdfast.Client{e.client()}, callers, func(c *holdfast.Client, caller int) {
+		callAtOnce([]*holdfast.Client{e.client()}, callers, func(c *holdfast.Client, caller int) {
 			for i := range each {
 				e.do(c, fmt.Sprint("coupon:", caller*each+i), func(*holdfast.Lease) {})
 			}
@@ -140,7 +140,7 @@ var loadCases = []testCase{
 		dying, link := e.linked()
 		for i := range 20 {
 			e.take(dying, fmt.Sprint("dead:", i), e.shortTTL())
-			if !e.abilities.NoOnce {
+			if e.abilities.Once {
 				_, err := e.runOnce(dying, fmt.Sprint("done:", i), e.short, "result")
 				e.wantErr("Once", err, nil)
 			}

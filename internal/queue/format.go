@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 )
 
 // Format is the version of the encoding. A release raises it only for a change
@@ -20,21 +21,42 @@ type document struct {
 }
 
 // Encode returns the state as one line of JSON.
-func (s *State) Encode() []byte { return encode(document{Format, s}) }
-
-func encode[V document | *Record](value V) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err) // every field has a JSON form
+func (s *State) Encode() []byte {
+	further := maps.Clone(s.unknown)
+	if further != nil && len(s.Entries) > 0 {
+		entries := make([]json.RawMessage, len(s.Entries))
+		for i, e := range s.Entries {
+			entries[i] = EncodeObject(e, e.unknown)
+		}
+		further["entries"] = EncodeObject(entries, nil)
 	}
-	return data
+	if further != nil && s.Record != nil {
+		further["record"] = EncodeObject(s.Record, s.Record.unknown)
+	}
+	return EncodeObject(document{Format, s}, further)
+}
+
+// keepUnknown finds the unknown fields of the entries and the record, in data that has
+// been decoded without an error.
+func (s *State) keepUnknown(data []byte) {
+	var parts struct {
+		Entries []json.RawMessage
+		Record  json.RawMessage
+	}
+	_ = json.Unmarshal(data, &parts)
+	for i, part := range parts.Entries {
+		s.Entries[i].unknown, _ = DecodeObject(part, new(Entry))
+	}
+	if s.Record != nil {
+		s.Record.unknown, _ = DecodeObject(parts.Record, new(Record))
+	}
 }
 
 // Decode reads what Encode wrote. A store that gets an error must grant nothing
 // on the name, because the state may have had a holder.
 func Decode(data []byte) (*State, error) {
 	doc := document{State: new(State)}
-	err := json.Unmarshal(data, &doc)
+	unknown, err := DecodeObject(data, &doc)
 	switch {
 	case doc.Format > Format:
 		return nil, fmt.Errorf("format %d: %w", doc.Format, ErrNewerFormat)
@@ -53,6 +75,9 @@ func Decode(data []byte) (*State, error) {
 	}
 	if doc.Record != nil && !doc.Record.valid() {
 		return nil, errors.New("the run-once record, or the one that it replaced, has no id or no expiry")
+	}
+	if doc.unknown = unknown; unknown != nil {
+		doc.keepUnknown(data)
 	}
 	return doc.State, nil
 }

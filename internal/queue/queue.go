@@ -32,6 +32,7 @@ type State struct {
 	Record    *Record `json:"record,omitempty"`
 
 	changed bool
+	unknown Unknown // nil unless this, an entry or the record has an unknown field
 }
 
 // An Entry is a holder if it has a token, else a waiter. Holders come first.
@@ -46,6 +47,8 @@ type Entry struct {
 	KeepUntil Time  `json:"keep_until,omitempty"`
 	Revoked   bool  `json:"revoked,omitempty"`
 	Released  bool  `json:"released,omitempty"`
+
+	unknown Unknown
 }
 
 // Owner is the stored form of [driver.Owner].
@@ -54,6 +57,8 @@ type Owner struct {
 	PID  int    `json:"pid,omitempty"`
 	Text string `json:"owner,omitempty"`
 }
+
+func (e *Entry) kind() Kind { return Kind{e.Mode, e.Limit} }
 
 // End is the first moment at which the entry is no longer live.
 func (e *Entry) End() Time { return max(e.Expires, e.KeepUntil) }
@@ -64,7 +69,7 @@ func (s *State) Changed() bool { return s.changed }
 
 // Clone returns what encoding and decoding would, at a fraction of the cost.
 func (s *State) Clone() *State {
-	clone := &State{LastToken: s.LastToken, Entries: slices.Clone(s.Entries)}
+	clone := &State{LastToken: s.LastToken, Entries: slices.Clone(s.Entries), unknown: s.unknown}
 	if s.Record != nil {
 		clone.Record = new(*s.Record) // its result is never changed in place
 	}
@@ -114,29 +119,25 @@ func (s *State) Settle(now Time) {
 }
 
 func (s *State) admit(now Time) {
-	for i := range s.Entries {
-		e := &s.Entries[i]
-		if e.Token != 0 {
-			continue
+	for i := range Holders(s.Entries, (*Entry).kind) {
+		if e := &s.Entries[i]; e.Token == 0 {
+			s.grant(e, now)
 		}
-		if !CanHold(s.Entries[:i], e.Mode, e.Limit) {
-			return
-		}
-		s.LastToken = max(s.LastToken+1, int64(now))
-		e.Token, s.changed = s.LastToken, true
 	}
 }
 
-// CanHold reports whether an entry can hold together with all the live entries
-// ahead of it.
-func CanHold(ahead []Entry, mode driver.Mode, limit int) bool {
-	if len(ahead) == 0 {
-		return true
+func (s *State) grant(e *Entry, now Time) {
+	s.LastToken = max(s.LastToken+1, int64(now))
+	e.Token, s.changed = s.LastToken, true
+}
+
+// Regrant gives a holder a new token if its own is not above floor. It is only for a
+// grant that nobody has been told of.
+func (s *State) Regrant(id string, floor int64, now Time) {
+	if e := s.find(id); e != nil && e.Token != 0 && e.Token <= floor {
+		s.LastToken = max(s.LastToken, floor)
+		s.grant(e, now)
 	}
-	if mode != driver.Shared && (mode != driver.Counted || len(ahead) >= limit) {
-		return false
-	}
-	return !slices.ContainsFunc(ahead, func(e Entry) bool { return e.Mode != mode })
 }
 
 func (s *State) find(id string) *Entry {

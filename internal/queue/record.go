@@ -2,7 +2,6 @@ package queue
 
 import (
 	"bytes"
-	"encoding/json"
 
 	"github.com/holdfast-lock/holdfast/driver"
 )
@@ -19,12 +18,18 @@ type Record struct {
 	// that a rerun replaced, if any. A field of its own would be dropped whenever an
 	// older release saves the state, as its waiters do.
 	Result []byte `json:"result,omitempty"`
+
+	unknown Unknown
 }
 
 // earlier returns the record that this one replaced, or nil.
 func (r *Record) earlier() *Record {
+	if r.Done || len(r.Result) == 0 {
+		return nil
+	}
 	var earlier Record
-	if r.Done || len(r.Result) == 0 || json.Unmarshal(r.Result, &earlier) != nil {
+	var err error
+	if earlier.unknown, err = DecodeObject(r.Result, &earlier); err != nil {
 		return nil
 	}
 	return &earlier
@@ -52,7 +57,7 @@ func (s *State) refuseOnce(once driver.Once, now Time) (answer driver.Answer, re
 		return answer, false
 	}
 	record := s.describeRecord(now)
-	if record.State == driver.RecordDone || (record.State == driver.RecordUnknown && once == driver.RefuseUnknown) {
+	if Refuses(record.State, once) {
 		if s.Record.Done {
 			record.Result = bytes.Clone(s.Record.Result)
 		}
@@ -66,7 +71,7 @@ func (s *State) startRecord(e *Entry, now, expires Time) {
 		started := &Record{ID: e.ID, Owner: e.Owner, Token: e.Token, Written: now}
 		if earlier := s.Record; earlier != nil {
 			earlier.Result = nil // so that a chain of reruns does not grow
-			started.Expires, started.Result = earlier.Expires, encode(earlier)
+			started.Expires, started.Result = earlier.Expires, EncodeObject(earlier, earlier.unknown)
 		}
 		s.Record = started
 	}
@@ -83,6 +88,9 @@ func (s *State) finishRecord(e *Entry, req driver.LeaveRequest, now Time) {
 		}
 	case req.Outcome == driver.Failed && startedByEntry:
 		s.Record = s.Record.earlier() // Leave drops it if it has expired
+		if s.unknown == nil && s.Record != nil && s.Record.unknown != nil {
+			s.unknown = Unknown{}
+		}
 	case req.Outcome == driver.Unknown && startedByEntry:
 		s.Record.Expires = now.Add(req.Remember)
 		if earlier := s.Record.earlier(); earlier != nil {

@@ -55,7 +55,7 @@ func TestRerunUsesOnlyTheFieldsOfTheFirstRelease(t *testing.T) {
 		Done                   bool
 		Result                 []byte
 	}
-	decoder := json.NewDecoder(bytes.NewReader(encode(state.Record)))
+	decoder := json.NewDecoder(bytes.NewReader(EncodeObject(state.Record, nil)))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&known); err != nil || state.Record.earlier().ID != "A" {
 		t.Fatalf("%v in %s", err, state.Encode())

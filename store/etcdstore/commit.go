@@ -4,22 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-)
 
-const (
-	// maxFlights lets one transaction be prepared while another is synced.
-	maxFlights = 2
-	// maxGroup keeps a transaction within etcd's default of 128 operations.
-	maxGroup = 40
-	// groupPatience bounds the wait behind other transactions, which may hang.
-	groupPatience = 100 * time.Millisecond
-	groupTimeout  = 5 * time.Second
+	"github.com/holdfast-lock/holdfast/store/internal/batch"
 )
 
 // A change is a conditional write to one name.
@@ -60,115 +51,56 @@ func (s *Store) commit(ctx context.Context, c change) (result, error) {
 // that it names has ended.
 func isLeaseGone(err error) bool { return errors.Is(err, rpctypes.ErrLeaseNotFound) }
 
-// A group lets changes that overlap in time share a transaction.
-type group struct {
-	mu      sync.Mutex
-	flights int
-	waiting []*rider
+// newBatcher lets changes that overlap in time share a transaction. Two may be under
+// way, so that one is prepared while another is synced. The size keeps a transaction
+// within etcd's default of 128 operations.
+func (s *Store) newBatcher() *batch.Batcher[*batchedChange] {
+	return &batch.Batcher[*batchedChange]{Life: s.life, Send: s.commitAll, MaxSize: 40, Parallel: 2, StalledAfter: 100 * time.Millisecond}
 }
 
-// A rider is a change that waits for a shared transaction. If it is done with
-// neither an error nor an applied result, etcd has certainly not applied it.
-type rider struct {
+// A batchedChange that ends with neither an error nor an applied result has certainly
+// not been applied.
+type batchedChange struct {
 	change
-	done   chan struct{}
 	result result
 	err    error
 }
 
-// commitGrouped is commit for a change whose conditions are expected to hold. A
-// lone caller sends at once.
-func (s *Store) commitGrouped(ctx context.Context, c change) (result, error) {
-	r := s.group.board(c)
-	if r == nil {
-		defer s.land()
-		return s.commit(ctx, c)
+// commitBatched is commit for a change whose conditions are expected to hold.
+func (s *Store) commitBatched(ctx context.Context, c change) (r result, err error) {
+	if s.batcher.Alone(func() { r, err = s.commit(ctx, c) }) {
+		return r, err
 	}
-	for patience := time.After(groupPatience); ; {
-		select {
-		case <-r.done:
-			if r.err != nil || r.result.applied {
-				return r.result, r.err
-			}
-			return s.commit(ctx, c)
-		case <-patience:
-			if s.group.withdraw(r) {
-				return s.commit(ctx, c)
-			}
-		case <-ctx.Done():
-			s.group.withdraw(r)
-			return result{}, ctx.Err()
-		}
+	b := &batchedChange{change: c}
+	if err := s.batcher.Submit(ctx, &batch.Pending[*batchedChange]{Request: b}); err != nil {
+		return result{}, err
 	}
+	if b.err != nil || b.result.applied {
+		return b.result, b.err
+	}
+	return s.commit(ctx, c)
 }
 
-// board returns nil if the caller may start a flight, which it must land.
-func (g *group) board(c change) *rider {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.flights < maxFlights {
-		g.flights++
-		return nil
-	}
-	r := &rider{change: c, done: make(chan struct{})}
-	g.waiting = append(g.waiting, r)
-	return r
-}
-
-// withdraw reports whether the rider was still unsent.
-func (g *group) withdraw(r *rider) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	i := slices.Index(g.waiting, r)
-	if i >= 0 {
-		g.waiting = slices.Delete(g.waiting, i, i+1)
-	}
-	return i >= 0
-}
-
-// land ends a flight, and starts the next if anyone waits.
-func (s *Store) land() {
-	g := &s.group
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	n := min(len(g.waiting), maxGroup)
-	if n == 0 {
-		g.flights--
-		return
-	}
-	riders := slices.Clone(g.waiting[:n])
-	g.waiting = slices.Delete(g.waiting, 0, n)
-	go func() {
-		defer s.land()
-		s.fly(riders)
-	}()
-}
-
-// fly applies all the riders' changes or none.
-func (s *Store) fly(riders []*rider) {
+// commitAll applies the first change of each name, or none. Two entries made at one
+// revision would have no order and the same token.
+func (s *Store) commitAll(ctx context.Context, changes []*batchedChange) {
 	var all change
-	var aboard []*rider
-	for _, r := range riders {
-		// Two entries made at one revision would have no order and the same token.
-		if slices.ContainsFunc(aboard, func(other *rider) bool { return other.name == r.name }) {
-			close(r.done)
-			continue
+	var included []*batchedChange
+	for _, c := range changes {
+		if !slices.ContainsFunc(included, func(other *batchedChange) bool { return other.name == c.name }) {
+			included = append(included, c)
+			all.when, all.then = append(all.when, c.when...), append(all.then, c.then...)
 		}
-		aboard = append(aboard, r)
-		all.when, all.then = append(all.when, r.when...), append(all.then, r.then...)
 	}
-	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(s.life), groupTimeout)
-	defer cancel()
-	shared, err := s.commit(ctx, all)
+	shared, err := s.commit(clientv3.WithRequireLeader(ctx), all)
 	if isLeaseGone(err) || errors.Is(err, rpctypes.ErrPermissionDenied) ||
 		errors.Is(err, rpctypes.ErrTooManyOps) || errors.Is(err, rpctypes.ErrRequestTooLarge) {
 		err = nil // nothing was applied, and each may succeed alone
 	}
-	for _, r := range aboard {
-		if r.err = err; shared.applied {
-			n := len(r.then)
-			r.result, shared.replies = result{true, shared.revision, shared.replies[:n]}, shared.replies[n:]
+	for _, c := range included {
+		if c.err = err; shared.applied {
+			n := len(c.then)
+			c.result, shared.replies = result{true, shared.revision, shared.replies[:n]}, shared.replies[n:]
 		}
-		close(r.done)
 	}
 }

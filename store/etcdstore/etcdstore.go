@@ -24,6 +24,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/batch"
 )
 
 // DefaultPrefix starts every key unless another prefix is named.
@@ -48,9 +49,9 @@ type Store struct {
 	end       context.CancelFunc
 	closeOnce sync.Once
 
-	leases leasePool
-	group  group
-	held   heldKeys
+	leases  leasePool
+	batcher *batch.Batcher[*batchedChange]
+	held    heldKeys
 }
 
 // New returns a store over the caller's client, which it never closes. It does
@@ -64,6 +65,7 @@ func New(client *clientv3.Client, opts Options) *Store {
 		s.prefix = DefaultPrefix
 	}
 	s.life, s.end = context.WithCancel(context.Background())
+	s.batcher = s.newBatcher()
 	s.leases.bySeconds = map[int64]*pooledLease{}
 	s.held.byRef = map[driver.Ref]version{}
 	return s
@@ -73,7 +75,7 @@ func New(client *clientv3.Client, opts Options) *Store {
 // last whole seconds, they tell the time left in whole seconds, and etcd looks
 // for expired ones twice a second.
 func (s *Store) Abilities() driver.Abilities {
-	return driver.Abilities{MinTTL: time.Second, Slack: 3 * time.Second}
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, MinTTL: time.Second, Slack: 3 * time.Second}
 }
 
 // Close implements [driver.Store].

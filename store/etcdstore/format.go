@@ -1,7 +1,6 @@
 package etcdstore
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -30,6 +29,8 @@ type entryValue struct {
 	Keep     promise `json:"keep,omitzero"`
 	Revoked  bool    `json:"revoked,omitempty"`
 	Released bool    `json:"released,omitempty"`
+
+	unknown queue.Unknown
 }
 
 // A recordValue is the value of a run-once record's key.
@@ -45,6 +46,8 @@ type recordValue struct {
 	// Earlier is the unknown record that a rerun replaced, and has no Earlier itself.
 	// Its etcd lease runs on meanwhile.
 	Earlier *recordValue `json:"earlier,omitempty"`
+
+	unknown queue.Unknown
 }
 
 // A promise is the stored form of a deadline.
@@ -64,21 +67,17 @@ func stampNow() stamp { return stamp(time.Now().UnixMilli()) }
 
 func (t stamp) age() time.Duration { return max(time.Since(time.UnixMilli(int64(t))), 0) }
 
-func encode[V entryValue | recordValue](value V) string {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err) // every field has a JSON form
-	}
-	return string(data)
-}
+func (v entryValue) encode() string { return string(queue.EncodeObject(v, v.unknown)) }
+
+func (v recordValue) encode() string { return string(queue.EncodeObject(v, v.unknown)) }
 
 func decodeEntry(kv *mvccpb.KeyValue) (value entryValue, err error) {
-	err = json.Unmarshal(kv.Value, &value)
+	value.unknown, err = queue.DecodeObject(kv.Value, &value)
 	return value, checkValue(kv, value.Format, value.Expires, err)
 }
 
 func decodeRecord(kv *mvccpb.KeyValue) (value recordValue, err error) {
-	err = json.Unmarshal(kv.Value, &value)
+	value.unknown, err = queue.DecodeObject(kv.Value, &value)
 	if err == nil && value.Earlier != nil && value.Earlier.Expires.Lease == clientv3.NoLease {
 		err = errors.New("its earlier record has no expiry")
 	}

@@ -16,7 +16,7 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 }
 
 func (s *Store) join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
-	tag, commit := entryTag(req.ID), s.commitGrouped
+	tag, commit := entryTag(req.ID), s.commitBatched
 	for l := (&line{name: req.Name}); ; commit = s.commit {
 		counted := l.lastCounted()
 		switch {
@@ -28,7 +28,7 @@ func (s *Store) join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 			return s.recorded(ctx, l)
 		case req.Mode == driver.Counted && counted != nil && counted.Limit != req.Limit:
 			return driver.Answer{Standing: driver.Mismatch, Limit: counted.Limit}, nil
-		case !req.Wait && !l.admits(len(l.entries), req.Mode, req.Limit):
+		case !req.Wait && !queue.CanHold(l.entries, (*entry).kind, queue.Kind{Mode: req.Mode, Limit: req.Limit}):
 			return s.blocked(ctx, l, driver.Busy)
 		}
 
@@ -62,7 +62,7 @@ func (s *Store) joinChange(req driver.JoinRequest, tag string, l *line, expiry d
 	}
 	return change{
 		name: req.Name, when: when,
-		then:      append([]clientv3.Op{clientv3.OpPut(key, encode(value), clientv3.WithLease(expiry.lease))}, s.readOps(req.Name, false)...),
+		then:      append([]clientv3.Op{clientv3.OpPut(key, value.encode(), clientv3.WithLease(expiry.lease))}, s.readOps(req.Name, false)...),
 		otherwise: s.readOps(req.Name, once),
 	}
 }

@@ -15,7 +15,7 @@ func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 		if v, known := s.held.take(req.Ref); known && req.Outcome == driver.NoOutcome {
 			// After a restore, revisions repeat but lease ids do not.
 			sameLease := clientv3.Compare(clientv3.LeaseValue(v.key), "=", v.lease)
-			outcome, err := s.commitGrouped(ctx, change{
+			outcome, err := s.commitBatched(ctx, change{
 				name: req.Name,
 				when: []clientv3.Cmp{v.unchanged(), sameLease},
 				then: []clientv3.Op{clientv3.OpDelete(v.key)},
@@ -79,7 +79,7 @@ func (s *Store) leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 // is the test of that, because a leader can deny a lease that it has yet to apply.
 func (s *Store) retire(ctx context.Context, c change, key string, value entryValue, until clientv3.LeaseID) (applied bool, err error) {
 	if until != clientv3.NoLease {
-		put := clientv3.OpPut(key, encode(value), clientv3.WithLease(until))
+		put := clientv3.OpPut(key, value.encode(), clientv3.WithLease(until))
 		outcome, err := s.commit(ctx, change{when: c.when, then: append([]clientv3.Op{put}, c.then...)})
 		if !isLeaseGone(err) {
 			return outcome.applied, err

@@ -97,9 +97,7 @@ func (s *Store) parse(name string, revision int64, replies []*pb.ResponseOp) *li
 		l.entries = append(l.entries, e)
 	}
 	slices.SortStableFunc(l.entries, func(a, b entry) int { return cmp.Compare(a.created, b.created) })
-	for l.holders < len(l.entries) && l.admits(l.holders, l.entries[l.holders].Mode, l.entries[l.holders].Limit) {
-		l.holders++
-	}
+	l.holders = queue.Holders(l.entries, (*entry).kind)
 	if len(replies) > 1 {
 		for _, kv := range replies[1].GetResponseRange().GetKvs() {
 			if value, err := decodeRecord(kv); err != nil {
@@ -112,15 +110,7 @@ func (s *Store) parse(name string, revision int64, replies []*pb.ResponseOp) *li
 	return l
 }
 
-// admits reports whether an entry can hold behind the first n.
-func (l *line) admits(n int, mode driver.Mode, limit int) bool {
-	if n == 0 {
-		return true
-	}
-	// Holders all have one mode, so the first speaks for the rest.
-	first := []queue.Entry{{Mode: l.entries[0].Mode}}
-	return n <= l.holders && queue.CanHold(first, mode, limit-(n-1))
-}
+func (e *entry) kind() queue.Kind { return queue.Kind{Mode: e.Mode, Limit: e.Limit} }
 
 // find returns an entry's place, or -1.
 func (l *line) find(tag string) int {
@@ -162,9 +152,5 @@ func (l *line) recordState() driver.RecordState {
 
 // refuses reports whether the record stands in the way of run-once work.
 func (l *line) refuses(once driver.Once) bool {
-	if once == driver.NotOnce || l.record == nil {
-		return false
-	}
-	state := l.recordState()
-	return state == driver.RecordDone || (state == driver.RecordUnknown && once == driver.RefuseUnknown)
+	return l.record != nil && queue.Refuses(l.recordState(), once)
 }

@@ -85,14 +85,14 @@ func TestTryThatLosesTheLastPlaceLeavesNothing(t *testing.T) {
 func TestSharedTransactionGivesEachChangeItsOwnOutcome(t *testing.T) {
 	s := openStore(t, sharedURL())
 	expiry := must(s.newExpiry(within(t, patience), long))(t)
-	fly := func(names ...string) (applied string) {
-		var riders []*rider
+	commit := func(names ...string) (applied string) {
+		var changes []*batchedChange
 		for _, name := range names {
 			req := newJoin(name)
-			riders = append(riders, &rider{change: s.joinChange(req, entryTag(req.ID), &line{name: name}, expiry), done: make(chan struct{})})
+			changes = append(changes, &batchedChange{change: s.joinChange(req, entryTag(req.ID), &line{name: name}, expiry)})
 		}
-		s.fly(riders)
-		for _, r := range riders {
+		s.commitAll(within(t, patience), changes)
+		for _, r := range changes {
 			if r.err != nil {
 				t.Fatal(r.err)
 			}
@@ -102,10 +102,10 @@ func TestSharedTransactionGivesEachChangeItsOwnOutcome(t *testing.T) {
 		}
 		return applied
 	}
-	if got := fly("a", "b", "a", "c"); got != "abc" {
+	if got := commit("a", "b", "a", "c"); got != "abc" {
 		t.Fatalf("applied %q, want each name once", got)
 	}
-	if got := fly("d", "a"); got != "" || !inspect(t, s, "d").Idle() {
+	if got := commit("d", "a"); got != "" || !inspect(t, s, "d").Idle() {
 		t.Fatalf("applied %q beside a condition that failed", got)
 	}
 }

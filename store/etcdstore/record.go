@@ -17,7 +17,7 @@ func (l *line) recordIsBy(tag string) bool { return l.record != nil && l.record.
 
 func (s *Store) putRecord(name string, value recordValue, expiry deadline) clientv3.Op {
 	value.Expires = expiry.promise()
-	return clientv3.OpPut(s.recordKey(name), encode(value), clientv3.WithLease(expiry.lease))
+	return clientv3.OpPut(s.recordKey(name), value.encode(), clientv3.WithLease(expiry.lease))
 }
 
 // startRecord writes a holder's "started" record, or extends it, to last for d
@@ -46,7 +46,7 @@ func (s *Store) finishRecord(ctx context.Context, req driver.LeaveRequest, l *li
 		value.Done, value.Result = true, req.Result
 	case req.Outcome == driver.Failed && l.recordIsBy(e.Tag):
 		if earlier := l.record.Earlier; earlier != nil {
-			return []clientv3.Op{clientv3.OpPut(l.record.key, encode(*earlier), clientv3.WithLease(earlier.Expires.Lease))}, nil
+			return []clientv3.Op{clientv3.OpPut(l.record.key, earlier.encode(), clientv3.WithLease(earlier.Expires.Lease))}, nil
 		}
 		return []clientv3.Op{clientv3.OpDelete(l.record.key)}, nil
 	case req.Outcome == driver.Unknown && l.recordIsBy(e.Tag):

@@ -76,7 +76,7 @@ func (s *Store) renewChange(ctx context.Context, req driver.RenewRequest, l *lin
 
 	c := change{
 		when: []clientv3.Cmp{e.unchanged()},
-		then: []clientv3.Op{clientv3.OpPut(e.key, encode(value), clientv3.WithLease(end.lease))},
+		then: []clientv3.Op{clientv3.OpPut(e.key, value.encode(), clientv3.WithLease(end.lease))},
 	}
 	if req.Once != driver.NotOnce {
 		start, err := s.startRecord(ctx, l, e, req.TTL+req.Remember)

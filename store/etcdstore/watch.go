@@ -47,9 +47,9 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 // They are the nearest such, so that one departure wakes few waiters.
 func (l *line) blockers(i int) []string {
 	waiter := &l.entries[i]
-	sociable := waiter.Mode == driver.Shared || waiter.Mode == driver.Counted
+	canShare := waiter.Mode == driver.Shared || waiter.Mode == driver.Counted
 	for j := i - 1; j >= 0; j-- {
-		if !sociable || l.entries[j].Mode != waiter.Mode {
+		if !canShare || l.entries[j].Mode != waiter.Mode {
 			return []string{l.entries[j].key}
 		}
 	}

@@ -66,7 +66,7 @@ func (d directory) findings() (findings []driver.Finding) {
 			Remedy: "Free some space, or use a directory that this user can write, on a file system with hard links.",
 		})
 	}
-	_ = os.Remove(probe) // or else the sweeper does
+	_ = os.Remove(probe) // or else a sweep does
 
 	for _, temp := range []string{"/tmp", "/var/tmp", os.TempDir()} {
 		if strings.HasPrefix(d.path+string(filepath.Separator), filepath.Clean(temp)+string(filepath.Separator)) {

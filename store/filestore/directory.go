@@ -17,8 +17,8 @@ import (
 const (
 	namesDir   = "names"   // state files, spread over up to 256 shards
 	tokensDir  = "tokens"  // see tokenMarks
-	waitersDir = "waiters" // see bell
-	sweepFile  = "sweep"   // see sweeper
+	waitersDir = "waiters" // see notifier
+	sweepFile  = "sweep"   // see Store.startSweeps
 
 	// draftSuffix marks a file or directory that is not yet in its place.
 	draftSuffix = ".holdfast-draft"
@@ -85,7 +85,7 @@ func (d directory) makeDir(path string) error {
 		err = os.Rename(draft, path)
 	}
 	if err != nil {
-		_ = os.Remove(draft) // or else the sweeper does
+		_ = os.Remove(draft) // or else a sweep does
 		if _, missing := os.Stat(path); missing == nil {
 			return nil // a rival was first
 		}
@@ -100,7 +100,7 @@ func (d directory) makeFile(path string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.Remove(draft) }() // or else the sweeper does
+	defer func() { _ = os.Remove(draft) }() // or else a sweep does
 	_, err = f.Write(content)
 	if err = errors.Join(err, f.Close()); err != nil {
 		return err
@@ -115,7 +115,7 @@ func (d directory) makeFile(path string, content []byte) error {
 }
 
 // createIn creates a file, and its directory if need be. It tries more than
-// twice because the sweeper removes directories that are empty.
+// twice because a sweep removes directories that are empty.
 func (d directory) createIn(path string) (*os.File, error) {
 	for attempt := 1; ; attempt++ {
 		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

@@ -37,14 +37,14 @@ func TestWaiterIsRungAfterTheDirectoryIsMadeAgain(t *testing.T) {
 	}
 	dir := t.TempDir()
 	holder, waiter := open(t, dir), open(t, dir)
-	waiter.bell.listen("earlier")
+	waiter.notifier.listen("earlier")
 	check(t, os.RemoveAll(dir))
 	check(t, os.Mkdir(dir, 0o700))
 
 	ref, _ := holder.take("a")
-	rung, _ := waiter.bell.listen(waiter.queue("a").ID)
+	notified, _ := waiter.notifier.listen(waiter.queue("a").ID)
 	holder.leave(driver.LeaveRequest{Ref: ref})
-	eventually(t, "the ring", func() bool { return len(rung) > 0 })
+	eventually(t, "the notice", func() bool { return len(notified) > 0 })
 }
 
 func TestSomethingElseInPlaceOfAStateFileIsRefused(t *testing.T) {

@@ -12,19 +12,22 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
 
 // A Store is a [driver.Store] in a directory.
 type Store struct {
-	dir     directory
-	clock   clock
-	tokens  tokenMarks
-	turns   turns
-	crowd   crowd
-	bell    bell
-	sweeper sweeper
+	dir         directory
+	clock       clock
+	tokens      tokenMarks
+	turns       turns
+	batchers    batchers
+	notifier    notifier
+	sweeps      sweep.Schedule
+	sweepPeriod time.Duration
 
-	closed    chan struct{}
+	life      context.Context // ends at Close
+	end       context.CancelFunc
 	closeOnce sync.Once
 }
 
@@ -47,30 +50,33 @@ func newStore(path string, clock clock, sweepEvery time.Duration) (*Store, error
 	if err != nil {
 		return nil, explainOpening(path, err)
 	}
-	s := &Store{dir: dir, clock: clock, closed: make(chan struct{})}
+	s := &Store{dir: dir, clock: clock, sweepPeriod: sweepEvery}
+	s.life, s.end = context.WithCancel(context.Background())
+	s.batchers.byKey = map[batchKey]*nameBatcher{}
 	s.tokens.dir, s.tokens.boot = dir, clock.boot
-	s.bell.init(dir)
-	s.startSweeper(sweepEvery)
+	s.notifier.init(dir)
+	s.startSweeps()
 	return s, nil
 }
 
 // Join implements [driver.Store].
-func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (answer driver.Answer, _ error) {
-	err := s.updateInCrowd(ctx, req.Name, joining, func(st *state) {
-		if answer = st.queue.Join(req, st.now()); answer.Standing == driver.Waiting {
-			st.bells[req.ID] = s.bell.name
+func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
+	return s.updateBatched(ctx, req.Name, joining, func(st *state) driver.Answer {
+		answer := st.queue.Join(req, st.now())
+		if answer.Standing == driver.Waiting {
+			st.pipes[req.ID] = s.notifier.name
 		}
+		return answer
 	})
-	return answer, err
 }
 
 // Renew implements [driver.Store].
 func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (answer driver.Answer, _ error) {
-	update := s.update
+	renew := func(st *state) driver.Answer { return st.queue.Renew(req, st.now()) }
 	if req.Waiter {
-		update = s.updateInCrowd
+		return s.updateBatched(ctx, req.Name, editing, renew)
 	}
-	err := update(ctx, req.Name, editing, func(st *state) { answer = st.queue.Renew(req, st.now()) })
+	err := s.update(ctx, req.Name, editing, func(st *state) { answer = renew(st) })
 	return answer, err
 }
 
@@ -102,15 +108,18 @@ func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, erro
 }
 
 // Abilities implements [driver.Store].
-func (s *Store) Abilities() driver.Abilities { return driver.Abilities{} }
+func (s *Store) Abilities() driver.Abilities {
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true}
+}
 
 // Close implements [driver.Store]. If a sweep of idle names is due it does a
 // short stretch of it, so that short-lived processes keep the directory small.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
-		close(s.closed)
-		s.bell.close()
-		s.stopSweeper()
+		s.end()
+		s.notifier.close()
+		s.sweeps.Prompt()
+		s.sweeps.Close()
 	})
 	return nil
 }
@@ -123,11 +132,4 @@ func (s *Store) usable(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (s *Store) isClosed() bool {
-	select {
-	case <-s.closed:
-		return true
-	default:
-		return false
-	}
-}
+func (s *Store) isClosed() bool { return s.life.Err() != nil }

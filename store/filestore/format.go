@@ -17,7 +17,7 @@ import (
 // written in part. So a kill leaves the old state or the new one, and an edit
 // that fits its slot needs no new disk space.
 //
-// A body is three lines: the name, the queue, and the waiters' bells.
+// A body is three lines: the name, the queue, and the waiters' pipes.
 const (
 	magic       = "holdfast"
 	fileFormat  = 1
@@ -88,11 +88,11 @@ func blankHeader(written stamp) header {
 }
 
 func (st *state) encodeBody() []byte {
-	bells, err := json.Marshal(st.bells)
+	pipes, err := json.Marshal(st.pipes)
 	if err != nil {
 		panic(err) // it is a map of strings
 	}
-	return fmt.Appendf(nil, "%s\n%s\n%s\n", st.name, st.queue.Encode(), bells)
+	return fmt.Appendf(nil, "%s\n%s\n%s\n", st.name, st.queue.Encode(), pipes)
 }
 
 func (st *state) decodeBody(body []byte) (err error) {
@@ -110,8 +110,8 @@ func (st *state) decodeBody(body []byte) (err error) {
 	if st.queue, err = queue.Decode(lines[1]); err != nil {
 		return err
 	}
-	var bells map[string]string
-	err = json.Unmarshal(lines[2], &bells)
-	maps.Copy(st.bells, bells)
+	var pipes map[string]string
+	err = json.Unmarshal(lines[2], &pipes)
+	maps.Copy(st.pipes, pipes)
 	return err
 }

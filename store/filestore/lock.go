@@ -33,7 +33,7 @@ func (s *Store) lock(ctx context.Context, path string) (*stateFile, error) {
 				continue
 			case <-ctx.Done():
 				err = stillLocked(ctx, path)
-			case <-s.closed:
+			case <-s.life.Done():
 				err = errClosed
 			}
 		}
@@ -66,7 +66,7 @@ func tryLockOpened(file *os.File, path string) (*stateFile, error) {
 		_ = file.Close() // nothing was written
 		return nil, err
 	}
-	// The sweeper may have removed the file since it was opened, and a newcomer
+	// A sweep may have removed the file since it was opened, and a newcomer
 	// may have made another. The lock counts only on the file that is in place.
 	f := &stateFile{File: file, path: path}
 	inPlace, err := os.Lstat(path)

@@ -20,15 +20,6 @@ func TestAHolderQueuesBehindOneWaiterAtMost(t *testing.T) {
 	for range waiters {
 		refs = append(refs, s.queue("a"))
 	}
-	users := func(queue *turns, key string) int {
-		queue.mu.Lock()
-		defer queue.mu.Unlock()
-		if u := queue.byPath[key]; u != nil {
-			return u.users
-		}
-		return 0
-	}
-
 	path := s.dir.statePath("a")
 	f, err := s.lock(t.Context(), path)
 	check(t, err)
@@ -38,14 +29,26 @@ func TestAHolderQueuesBehindOneWaiterAtMost(t *testing.T) {
 	for _, ref := range refs {
 		renewals.Go(func() { _, _ = s.Renew(t.Context(), driver.RenewRequest{Ref: ref, TTL: long, Waiter: true}) })
 	}
-	ahead := func() int { return users(&s.turns, path) - 1 }
-	eventually(t, "the waiters' renewals", func() bool { return max(ahead(), users(&s.crowd.turns, "a")) == waiters })
-	if ahead() > 1 {
-		t.Errorf("a holder's renewal would queue behind %d waiters", ahead())
+	eventually(t, "the waiters' renewals", func() bool { return s.batched("a", editing) == waiters })
+	s.turns.mu.Lock()
+	defer s.turns.mu.Unlock()
+	if ahead := s.turns.byPath[path].users - 1; ahead > 1 {
+		t.Errorf("a holder's renewal would queue behind %d waiters", ahead)
 	}
 }
 
-func TestACrowdSharesItsEditsAndKeepsItsOrder(t *testing.T) {
+// batched counts the calls that are sent or wait to be, while the file is locked.
+func (s *Store) batched(name string, why purpose) int {
+	s.batchers.mu.Lock()
+	defer s.batchers.mu.Unlock()
+	if b := s.batchers.byKey[batchKey{name, why}]; b != nil {
+		sent, unsent := b.Load()
+		return sent + unsent
+	}
+	return 0
+}
+
+func TestNewcomersShareTheirEditsAndKeepTheirOrder(t *testing.T) {
 	const newcomers = 50
 	clock := systemClock()
 	var readings atomic.Int32
@@ -67,11 +70,7 @@ func TestACrowdSharesItsEditsAndKeepsItsOrder(t *testing.T) {
 				t.Errorf("Join = %v, %v", answer.Standing, err)
 			}
 		})
-		eventually(t, "the newcomer", func() bool {
-			s.crowd.mu.Lock()
-			defer s.crowd.mu.Unlock()
-			return len(s.crowd.waiting["a"]) == i+1
-		})
+		eventually(t, "the newcomer", func() bool { return s.batched("a", joining) == i+1 })
 	}
 	readings.Store(0)
 	s.unlock(f)

@@ -68,7 +68,7 @@ func (d directory) makePipe(path string) (*os.File, error) {
 		pipe, err = os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)
 	}
 	if err != nil {
-		_ = os.Remove(path) // or else the sweeper does
+		_ = os.Remove(path) // or else a sweep does
 	}
 	return pipe, err
 }

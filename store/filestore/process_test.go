@@ -234,12 +234,12 @@ func waitForever(ctx context.Context, s *Store, name string) error {
 	return err
 }
 
-func TestFrozenOrKilledWaiterCostsOneTTLAndLeavesNoBell(t *testing.T) {
+func TestFrozenOrKilledWaiterCostsOneTTLAndLeavesNoPipe(t *testing.T) {
 	s := open(t, t.TempDir())
 	ref, _ := s.take("a")
 	c := start(t, "wait", s.dir.path, "a")
-	bells := func() []string { return contents(s.dir.join(waitersDir)) }
-	eventually(t, "the child to open its bell", func() bool { return len(bells()) == 1 && !writeToPipe(bells()[0], "") })
+	pipes := func() []string { return contents(s.dir.join(waitersDir)) }
+	eventually(t, "the child to open its pipe", func() bool { return len(pipes()) == 1 && !writeToPipe(pipes()[0], "") })
 
 	// Holding the file's lock keeps the child from freezing in an edit.
 	check(t, s.update(t.Context(), "a", editing, func(*state) {
@@ -247,20 +247,20 @@ func TestFrozenOrKilledWaiterCostsOneTTLAndLeavesNoBell(t *testing.T) {
 		_, err := syscall.Wait4(c.Process.Pid, nil, syscall.WUNTRACED, nil)
 		check(t, err)
 	}))
-	bell := bells()[0]
+	pipe := pipes()[0]
 	for range 100 {
-		writeToPipe(bell, strings.Repeat("\n", 4096))
+		writeToPipe(pipe, strings.Repeat("\n", 4096))
 	}
 	next := s.queue("a")
 	s.leave(driver.LeaveRequest{Ref: ref})
 	check(t, <-s.watch(next))
 
-	if s.sweep(); !exists(bell) {
-		t.Fatal("the bell of a living process was swept")
+	if s.sweep(); !exists(pipe) {
+		t.Fatal("the pipe of a living process was swept")
 	}
 	c.kill()
-	if s.sweep(); exists(bell) {
-		t.Fatal("the bell of a dead process was kept")
+	if s.sweep(); exists(pipe) {
+		t.Fatal("the pipe of a dead process was kept")
 	}
 }
 
@@ -316,7 +316,7 @@ func TestGroupDirectoryStaysUsableByTheGroup(t *testing.T) {
 	}
 	s := open(t, dir)
 	s.take("a")
-	s.bell.listen(s.queue("a").ID)
+	s.notifier.listen(s.queue("a").ID)
 	s.sweep()
 
 	root := s.dir.info.Sys().(*syscall.Stat_t)

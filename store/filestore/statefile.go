@@ -24,7 +24,7 @@ type stateFile struct {
 type state struct {
 	name  string
 	queue *queue.State
-	bells map[string]string // the bell of each waiter, by its id
+	pipes map[string]string // the pipe of each waiter, by its id
 	saved header
 	read  stamp
 	// misdated is set if the saved stamp would give a wrong time, now or after a reboot.
@@ -36,7 +36,7 @@ func (st *state) now() queue.Time { return st.read.Now }
 
 func (s *Store) blankState() *state {
 	now := s.clock.fresh()
-	return &state{queue: new(queue.State), bells: map[string]string{}, saved: blankHeader(now), read: now}
+	return &state{queue: new(queue.State), pipes: map[string]string{}, saved: blankHeader(now), read: now}
 }
 
 // load reads a file. Without the file's lock, an edit under way can make it

@@ -1,9 +1,12 @@
 package filestore
 
 import (
+	"context"
 	"os"
 	"slices"
 	"time"
+
+	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
 
 const (
@@ -16,36 +19,18 @@ const (
 	firstShard = "00"
 )
 
-// A sweeper removes idle names, and what killed processes left behind.
+// startSweeps removes idle names, and what killed processes left behind.
 //
 // All processes share the work through the sweep file. Its time is that of the
 // last sweep, and it contains the shard at which an unfinished one stopped. It
 // has no lock for a frozen process to keep, as two sweeps at once do no harm.
 // Errors are dropped, since the next sweep tries again.
-type sweeper struct {
-	period  time.Duration
-	stopped chan struct{}
-}
-
-func (s *Store) startSweeper(period time.Duration) {
-	s.sweeper = sweeper{period, make(chan struct{})}
-	go func() {
-		defer close(s.sweeper.stopped)
-		for {
-			select {
-			case <-time.After(period / 10):
-				s.sweepIfDue(s.isClosed)
-			case <-s.closed:
-				return
-			}
-		}
-	}()
-}
-
-func (s *Store) stopSweeper() {
-	<-s.sweeper.stopped
-	began := time.Now()
-	s.sweepIfDue(func() bool { return time.Since(began) > sweepAtClose })
+func (s *Store) startSweeps() {
+	s.sweeps = sweep.Schedule{Every: s.sweepPeriod / 10, AfterClose: sweepAtClose, Sweep: func(ctx context.Context) error {
+		s.sweepIfDue(func() bool { return ctx.Err() != nil })
+		return nil
+	}}
+	s.sweeps.Start()
 }
 
 // sweepIfDue asks stop after each shard, so that every sweep makes progress.
@@ -85,7 +70,7 @@ func (s *Store) sweepIfDue(stop func() bool) {
 // isOld also holds for a time in the future, left by a clock that was set back.
 func (s *Store) isOld(path string) bool {
 	info, err := os.Lstat(path)
-	return err == nil && time.Since(info.ModTime()).Abs() >= s.sweeper.period
+	return err == nil && time.Since(info.ModTime()).Abs() >= s.sweepPeriod
 }
 
 func (s *Store) sweepShard(shard string, floor *int64) {

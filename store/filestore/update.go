@@ -41,11 +41,11 @@ func (s *Store) update(ctx context.Context, name string, why purpose, change fun
 	}
 	wake, err := s.edit(f, name, why, change)
 	s.unlock(f)
-	s.bell.ring(wake)
+	s.notifier.notify(wake)
 	return explain(err)
 }
 
-// edit returns the bells of the waiters to wake, by their ids.
+// edit returns the pipes of the waiters to wake, by their ids.
 func (s *Store) edit(f *stateFile, name string, why purpose, change func(*state)) (wake map[string]string, _ error) {
 	st, err := s.load(f)
 	if err != nil {
@@ -79,7 +79,7 @@ func (s *Store) edit(f *stateFile, name string, why purpose, change func(*state)
 	if why == joining {
 		room = 2 // for tokens, keep times and a record, so that a full disk stops only newcomers
 	}
-	wake = st.takeBells(why == editing && st.queue.NextExpiry() < nextExpiry)
+	wake = st.takePipes(why == editing && st.queue.NextExpiry() < nextExpiry)
 	return wake, f.save(st, room)
 }
 

@@ -9,20 +9,20 @@ import (
 	"github.com/holdfast-lock/holdfast/internal/queue"
 )
 
-// How often the first waiters read the state without being woken. With a bell
-// that matters only when a process dies between an edit and its ring.
+// How often the first waiters read the state without being woken. With a pipe
+// that matters only when a process dies between an edit and its notice.
 const (
-	pollWithBell    = time.Second
-	pollWithoutBell = 20 * time.Millisecond
+	pollWithPipe    = time.Second
+	pollWithoutPipe = 20 * time.Millisecond
 )
 
 // Watch implements [driver.Store].
 func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error) {
-	rung, audible := s.bell.listen(ref.ID)
-	defer s.bell.forget(ref.ID)
-	poll := pollWithoutBell
-	if audible {
-		poll = pollWithBell
+	notified, reachable := s.notifier.listen(ref.ID)
+	defer s.notifier.forget(ref.ID)
+	poll := pollWithoutPipe
+	if reachable {
+		poll = pollWithPipe
 	}
 	for {
 		st, answer, err := s.poll(ctx, ref)
@@ -33,11 +33,11 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 		place := slices.IndexFunc(st.queue.Entries, func(e queue.Entry) bool { return e.ID == ref.ID })
 		pause := min(poll*time.Duration(1+place/16), st.queue.NextExpiry().Sub(st.now()))
 		select {
-		case <-rung:
+		case <-notified:
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return driver.Answer{}, ctx.Err()
-		case <-s.closed:
+		case <-s.life.Done():
 			return driver.Answer{}, errClosed
 		}
 	}
@@ -58,15 +58,15 @@ func (s *Store) poll(ctx context.Context, ref driver.Ref) (*state, driver.Answer
 	return st, answer, err
 }
 
-// takeBells removes and returns the bells of the entries that no longer wait.
+// takePipes removes and returns the pipes of the entries that no longer wait.
 // With all it also returns the others, whose timers are set for too late.
-func (st *state) takeBells(all bool) map[string]string {
-	wake := st.bells
-	st.bells = make(map[string]string, len(wake))
+func (st *state) takePipes(all bool) map[string]string {
+	wake := st.pipes
+	st.pipes = make(map[string]string, len(wake))
 	for i := range st.queue.Entries {
 		e := &st.queue.Entries[i]
-		if bell, known := wake[e.ID]; known && e.Token == 0 {
-			st.bells[e.ID] = bell
+		if pipe, known := wake[e.ID]; known && e.Token == 0 {
+			st.pipes[e.ID] = pipe
 			if !all {
 				delete(wake, e.ID)
 			}

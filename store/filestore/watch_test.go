@@ -11,12 +11,12 @@ import (
 	"github.com/holdfast-lock/holdfast/driver"
 )
 
-func awaitRing(t *testing.T, rung <-chan struct{}) {
+func awaitRing(t *testing.T, notified <-chan struct{}) {
 	t.Helper()
 	select {
-	case <-rung:
+	case <-notified:
 	case <-time.After(patience):
-		t.Fatal("the bell was not rung")
+		t.Fatal("the pipe had no notice")
 	}
 }
 
@@ -24,14 +24,14 @@ func TestReleaseRingsTheNextWaiterAlone(t *testing.T) {
 	dir := t.TempDir()
 	holder, waiters := open(t, dir), open(t, dir)
 	ref, _ := holder.take("a")
-	first, _ := waiters.bell.listen(waiters.queue("a").ID)
-	second, _ := waiters.bell.listen(waiters.queue("a").ID)
+	first, _ := waiters.notifier.listen(waiters.queue("a").ID)
+	second, _ := waiters.notifier.listen(waiters.queue("a").ID)
 	holder.leave(driver.LeaveRequest{Ref: ref})
 	awaitRing(t, first)
 
-	// The pipe keeps its order, so every earlier ring has arrived once this one has.
-	last, _ := waiters.bell.listen("last")
-	holder.bell.ring(map[string]string{"last": waiters.bell.name})
+	// The pipe keeps its order, so every earlier notice has arrived once this one has.
+	last, _ := waiters.notifier.listen("last")
+	holder.notifier.notify(map[string]string{"last": waiters.notifier.name})
 	awaitRing(t, last)
 	if len(second) > 0 {
 		t.Fatal("the second waiter was woken too")
@@ -44,9 +44,9 @@ func TestWaiterIsRungWhenAnExpiryComesForward(t *testing.T) {
 	ref, _ := holder.take("a")
 	_, err := holder.Renew(t.Context(), driver.RenewRequest{Ref: ref, TTL: long, Keep: long / 2})
 	check(t, err)
-	rung, _ := waiter.bell.listen(waiter.queue("a").ID)
+	notified, _ := waiter.notifier.listen(waiter.queue("a").ID)
 	holder.leave(driver.LeaveRequest{Ref: ref})
-	awaitRing(t, rung)
+	awaitRing(t, notified)
 }
 
 // watch returns once a Watch has begun.
@@ -59,32 +59,32 @@ func (f fixture) watch(ref driver.Ref) <-chan error {
 		}
 		result <- err
 	}()
-	eventually(f.t, "the bell", func() bool {
-		f.bell.mu.Lock()
-		defer f.bell.mu.Unlock()
-		return f.bell.listeners[ref.ID] != nil
+	eventually(f.t, "the pipe", func() bool {
+		f.notifier.mu.Lock()
+		defer f.notifier.mu.Unlock()
+		return f.notifier.listeners[ref.ID] != nil
 	})
 	return result
 }
 
-func TestWaiterWhoseBellIsLostStillGetsItsTurn(t *testing.T) {
+func TestWaiterWhosePipeIsLostStillGetsItsTurn(t *testing.T) {
 	dir := t.TempDir()
 	holder, waiter := open(t, dir), open(t, dir)
 	ref, _ := holder.take("a")
 	result := waiter.watch(waiter.queue("a"))
-	check(t, os.Remove(waiter.bell.path(waiter.bell.name)))
+	check(t, os.Remove(waiter.notifier.path(waiter.notifier.name)))
 	holder.leave(driver.LeaveRequest{Ref: ref})
 	eventually(t, "the grant", func() bool { return len(result) > 0 })
 	check(t, <-result)
 }
 
-func TestCloseEndsAWatchAndRemovesTheBell(t *testing.T) {
+func TestCloseEndsAWatchAndRemovesThePipe(t *testing.T) {
 	s := open(t, t.TempDir())
 	s.take("a")
 	result := s.watch(s.queue("a"))
 	check(t, s.Close())
-	if err := <-result; !errors.Is(err, errClosed) || exists(s.bell.path(s.bell.name)) {
-		t.Fatalf("got %v, and the bells are %q", err, contents(s.dir.join(waitersDir)))
+	if err := <-result; !errors.Is(err, errClosed) || exists(s.notifier.path(s.notifier.name)) {
+		t.Fatalf("got %v, and the pipes are %q", err, contents(s.dir.join(waitersDir)))
 	}
 	if _, err := s.Join(t.Context(), request("b")); !errors.Is(err, errClosed) {
 		t.Fatalf("Join after Close: %v", err)

@@ -8,14 +8,15 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	drivertest.Run(t, drivertest.Harness{NewSpace: func(*testing.T) drivertest.Space {
-		store := New()
+	drivertest.Run(t, drivertest.Harness{FakeTime: true, NewSpace: func(*testing.T) drivertest.Space {
+		b := new(backend)
+		store := newStore(b)
 		return drivertest.Space{
 			Open: func(*testing.T) driver.Store { return store },
 			Size: func(*testing.T) int {
-				store.mu.Lock()
-				defer store.mu.Unlock()
-				return len(store.names)
+				b.mu.Lock()
+				defer b.mu.Unlock()
+				return len(b.records)
 			},
 		}
 	}})

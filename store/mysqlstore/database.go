@@ -3,6 +3,7 @@ package mysqlstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -78,7 +79,12 @@ func (d *database) Sweep(ctx context.Context, cutoff queue.Time, floor int64, li
 	return int(deleted), err
 }
 
-func (d *database) Listen(context.Context, func(), func(string)) error { return sqltable.ErrNoPush }
+func (d *database) Delete(ctx context.Context, name string, version int64) error {
+	_, err := d.exec(ctx, begin("DELETE", oneRowEach)+fmt.Sprintf("FROM %s WHERE name=X'%x' AND version=%d", d.quotedTable(), name, version))
+	return err
+}
+
+func (d *database) Listen(context.Context, func(), func(string)) error { return errors.ErrUnsupported }
 
 func (d *database) Close() error {
 	if d.ownsPool {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 func init() { driver.Register("mysql", open) }
@@ -20,7 +21,7 @@ func init() { driver.Register("mysql", open) }
 const maxConnections = 8
 
 // A Store is a [driver.Store] in a MySQL table.
-type Store struct{ *sqltable.Store }
+type Store struct{ *recordstore.Store }
 
 // Options configure [New]. The zero value is the default.
 type Options struct {

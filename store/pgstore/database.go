@@ -123,6 +123,11 @@ func (d *database) Sweep(ctx context.Context, cutoff queue.Time, floor int64, li
 	return strconv.Atoi(string(rows[0][0]))
 }
 
+func (d *database) Delete(ctx context.Context, name string, version int64) error {
+	_, err := d.query(ctx, fmt.Sprintf("DELETE FROM %s WHERE name = %s AND version = %d", d.quotedTable(), byteaLiteral(name), version))
+	return err
+}
+
 // Close does not wait long, as pgx gives a server that hangs 15 seconds.
 func (d *database) Close() error {
 	if !d.ownsPool {

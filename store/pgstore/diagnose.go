@@ -43,7 +43,7 @@ func (d *database) Diagnose(ctx context.Context) (driver.Report, error) {
 	}
 	if err := d.probeListen(ctx); err != nil {
 		problem := "LISTEN does not work: " + err.Error() + "."
-		if errors.Is(err, sqltable.ErrNoPush) {
+		if errors.Is(err, errors.ErrUnsupported) {
 			problem = "LISTEN is not used, because connections go through a pooler or the pool handles notifications itself."
 		}
 		report.Findings = append(report.Findings, driver.Finding{

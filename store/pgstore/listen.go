@@ -2,12 +2,11 @@ package pgstore
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
 const (
@@ -63,7 +62,7 @@ func (d *database) subscribe(ctx context.Context) (*pgx.Conn, error) {
 	direct, err := isDirect(ctx, pooled.Conn().PgConn())
 	// With a handler of its own, a connection shows pgx no notifications.
 	if err == nil && (!direct || d.pool.Config().ConnConfig.OnNotification != nil) {
-		err = sqltable.ErrNoPush
+		err = errors.ErrUnsupported
 	}
 	if err != nil {
 		pooled.Release()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 func init() {
@@ -19,7 +20,7 @@ func init() {
 }
 
 // A Store is a [driver.Store] in a PostgreSQL table.
-type Store struct{ *sqltable.Store }
+type Store struct{ *recordstore.Store }
 
 // Options configure [New]. The zero value is the default.
 type Options struct {

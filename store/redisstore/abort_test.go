@@ -21,9 +21,9 @@ func TestReleaseNeverOvertakesAnAbortedJoin(t *testing.T) {
 			proxy, raw := testserver.NewProxy(t, server.Addr), rawClient(t, server.Addr)
 			s := openStore(t, "redis://"+proxy.Addr+"?read_timeout=10m")
 			client := holdfast.New(s, holdfast.WithTimeout(longTTL))
-			eventually(t, "the express line", func() bool { return s.express.take(nil) })
-			s.express.answered = answered
-			s.express.taken.Store(false)
+			eventually(t, "the abortable connection", func() bool { return s.abortable.take(nil) })
+			s.abortable.answered = answered
+			s.abortable.taken.Store(false)
 			commandCounts(t, raw)
 
 			proxy.Set(testserver.Fault{HoldRequests: true})

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
 // A cluster sends requests to the nodes of a Redis Cluster. A script cannot span
@@ -82,7 +83,7 @@ func (c *cluster) try(ctx context.Context, r request) (any, error) {
 	addr := node.Options().Addr
 	b, found := c.batchers.Load(addr)
 	if !found {
-		b, _ = c.batchers.LoadOrStore(addr, &batcher{store: c.store, server: node})
+		b, _ = c.batchers.LoadOrStore(addr, c.store.newBatcher(node))
 	}
 	return b.(*batcher).do(ctx, &r)
 }
@@ -104,7 +105,7 @@ func (c *cluster) nodeOf(ctx context.Context, key string) (node *redis.Client, e
 func (c *cluster) send(ctx context.Context, batch []*request) {
 	for _, withSource := range []int{0, 1, len(batch)} {
 		pipe := c.client.Pipeline()
-		cmds := make([]singleShot, len(batch))
+		cmds := make([]script.Call, len(batch))
 		for i := range batch {
 			cmds[i] = c.store.command(ctx, batch[i:i+1], i < withSource, nil)
 			_ = pipe.Process(ctx, cmds[i])
@@ -116,7 +117,7 @@ func (c *cluster) send(ctx context.Context, batch []*request) {
 		}
 		for i, r := range batch {
 			if r.reply, r.err = cmds[i].Result(); r.reply == nil && r.err == nil {
-				r.err = errors.Join(errBadReply, failure)
+				r.err = errors.Join(script.ErrBadReply, failure)
 			}
 		}
 		batch = slices.DeleteFunc(slices.Clone(batch), func(r *request) bool { return !hasCode(r.err, "NOSCRIPT") })

@@ -31,7 +31,7 @@ func TestUncontendedLockIsOneKeyAndFewCommands(t *testing.T) {
 	commandCounts(t, raw)
 	holder := join(t, s, waitFor("a"), driver.Holding)
 	wantCounts(t, "Join", commandCounts(t, raw), map[string]int{"evalsha": 1, "time": 1, "getset": 1, "exists": 1, "set": 1})
-	if len(s.inbox.waiters) > 0 || s.inbox.opened {
+	if len(s.notifier.waiters) > 0 || s.notifier.opened {
 		t.Error("a holder costs the store memory or a subscription")
 	}
 	renew(t, s, holder, driver.Holding)
@@ -49,7 +49,7 @@ func TestHandOffIsOneCallHoweverManyWait(t *testing.T) {
 		for range waiters - 1 {
 			join(t, s, waitFor(name), driver.Waiting)
 		}
-		run(t, raw, "publish", s.inbox.channel, greeting) // so that the store's own is not due
+		run(t, raw, "publish", s.notifier.channel, greeting) // so that the store's own is not due
 		commandCounts(t, raw)
 		leave(t, s, holder, driver.Holding)
 		watch(t, s, next, driver.Holding)
@@ -123,47 +123,25 @@ func TestOverlappingCallsShareAScriptCall(t *testing.T) {
 	server := testserver.StartRedis(t)
 	s, raw := openStore(t, server.URL()), rawClient(t, server.Addr)
 	commandCounts(t, raw)
-	// As if every flight were under way, and would not stall.
-	b := &s.batcher
-	eventually(t, "the opening request to land", func() bool {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if b.flights > 0 {
-			return false
-		}
-		b.flights, b.departed = maxFlights, time.Now().Add(time.Hour)
-		return true
-	})
+	eventually(t, "the opening request to end", func() bool { return s.batcher.callsUnderWay() == 0 })
+	s.batcher.Parallel, s.batcher.StalledAfter = 1, 0
 	var calls sync.WaitGroup
-	for i := range callers {
-		calls.Go(func() {
-			if answer, err := s.Join(patient(t), try(fmt.Sprint(i))); answer.Standing != driver.Holding {
-				t.Errorf("Join = %v, %v", answer.Standing, err)
-			}
+	gather := func() {
+		for i := range callers {
+			calls.Go(func() {
+				if answer, err := s.Join(patient(t), try(fmt.Sprint(i))); answer.Standing != driver.Holding {
+					t.Errorf("Join = %v, %v", answer.Standing, err)
+				}
+			})
+		}
+		eventually(t, "the callers to gather", func() bool {
+			_, unsent := s.batcher.Load()
+			return unsent == callers
 		})
 	}
-	eventually(t, "the callers to gather", func() bool {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		return len(b.others) == callers
-	})
-	b.land()
+	s.batcher.Alone(gather)
 	calls.Wait()
 	wantCounts(t, "the batch", commandCounts(t, raw), map[string]int{"evalsha": 1, "time": 1, "getset": 1, "exists": 1, "set": callers})
-}
-
-func TestRenewalsAndOtherRequestsShareABatch(t *testing.T) {
-	b := batcher{flights: 1}
-	for range 10 * maxBatch {
-		b.others, b.renewals = append(b.others, &request{kind: joining}), append(b.renewals, &request{kind: renewing})
-	}
-	kinds := map[requestKind]int{}
-	for _, r := range b.next(nil) {
-		kinds[r.kind]++
-	}
-	if kinds[joining] != maxBatch/2 || kinds[renewing] != maxBatch/2 {
-		t.Fatalf("the batch has %d joins and %d renewals", kinds[joining], kinds[renewing])
-	}
 }
 
 func TestDeadConnectionsDoNotHoldUpARenewal(t *testing.T) {
@@ -175,9 +153,9 @@ func TestDeadConnectionsDoNotHoldUpARenewal(t *testing.T) {
 	defer stuck.Wait()
 	defer proxy.Heal()
 
-	// Each flight gets a connection, and the express line has one already.
+	// Each batch gets a connection, and the abortable connection has one already.
 	var conns []*redis.Conn
-	for range maxFlights - 1 {
+	for range parallelBatches - 1 {
 		conns = append(conns, s.client.(*redis.Client).Conn())
 		must(conns[len(conns)-1].Ping(patient(t)).Result())(t)
 	}
@@ -187,12 +165,12 @@ func TestDeadConnectionsDoNotHoldUpARenewal(t *testing.T) {
 	proxy.Set(testserver.Fault{HoldRequests: true})
 	forever, cancel := context.WithTimeout(context.Background(), longTTL)
 	defer cancel()
-	for range maxFlights {
+	for range parallelBatches {
 		before := proxy.Requests()
 		stuck.Go(func() { _, _ = s.Join(forever, try("b")) })
 		eventually(t, "a request to be held", func() bool { return proxy.Requests() > before })
 	}
-	for range 3 { // each departs just after another flight, which says nothing for the dead ones
+	for range 3 { // each is sent just after another batch, which says nothing for the dead ones
 		renew(t, s, holder, driver.Holding)
 	}
 }

@@ -45,7 +45,7 @@ func (s *Store) diagnose(ctx context.Context) (driver.Report, error) {
 		report.Store += ", Cluster"
 	}
 
-	err = s.listen(ctx, s.inbox.channel+":doctor", func(string) bool { return false })
+	err = s.listen(ctx, s.notifier.channel+":doctor", func(string) bool { return false })
 	if isDenied(err) {
 		report.Findings, err = append(report.Findings, driver.Finding{
 			Problem: "This user may not publish or subscribe, so waiters poll and hand-offs are slower.",

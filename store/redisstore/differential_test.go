@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
 // The test's clock jumps by whole days and an hour, and durations are whole days,
@@ -41,7 +42,7 @@ type twin struct {
 func TestScriptAgreesWithTheQueueRule(t *testing.T) {
 	server := testserver.StartRedis(t)
 	s, raw := openStore(t, server.URL()), rawClient(t, server.Addr)
-	s.script = newScript(strings.Replace(assembleScript(), "call('TIME')", "{call('GET', 'clock'), '0'}", 1))
+	s.script = script.New(strings.Replace(assembleScript(), "call('TIME')", "{call('GET', 'clock'), '0'}", 1))
 	for seed := range uint64(72) {
 		run(t, raw, "flushall")
 		w := &twin{T: t, random: rand.New(rand.NewPCG(seed, 0)), store: s, raw: raw, name: fmt.Sprint("seed", seed), now: 1_800_000_000e6}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
 // The script's words for the contract's values.
@@ -19,7 +20,7 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 	var w *waiter
 	var channel string
 	if req.Wait {
-		w, channel = s.inbox.register(req.ID), s.inbox.channel
+		w, channel = s.notifier.register(req.ID), s.notifier.channel
 	}
 	ttl, description := millisecondsArg(req.TTL), describe(req, channel)
 
@@ -29,24 +30,21 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 	} else {
 		r = s.long(joining, req.Name, req.Once != driver.NotOnce, "join", req.ID, ttl, description, onceWords[req.Once])
 	}
-	r.abort = req.Abort
+	r.pending.Abort = req.Abort
 	answer, err := s.ask(ctx, r, w, req.TTL)
 	switch {
 	case w == nil:
 	case err != nil:
-		s.inbox.forget(req.ID)
+		s.notifier.forget(req.ID)
 	case answer.Standing != driver.Waiting:
 		spareWaiters.Put(w)
 	}
 	return answer, err
 }
 
-// describe returns the part of a stored entry that the client writes. The script
-// does not look into the owner, which follows the newline.
+// describe returns the part of a stored entry that the client writes.
 func describe(req driver.JoinRequest, channel string) string {
-	o := req.Owner
-	return string(req.Mode) + " " + strconv.Itoa(req.Limit) + " " + channel + "\n" +
-		strconv.Itoa(o.PID) + " " + strconv.Itoa(len(o.Host)) + " " + o.Host + o.Text
+	return string(req.Mode) + " " + strconv.Itoa(req.Limit) + " " + channel + "\n" + script.FormatOwner(req.Owner)
 }
 
 // Renew implements [driver.Store].
@@ -62,15 +60,15 @@ func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answ
 		r = s.long(renewing, req.Name, req.Once != driver.NotOnce,
 			"renew", req.ID, millisecondsArg(req.TTL), keep, onceWords[req.Once], millisecondsArg(req.Remember))
 	}
-	w := s.inbox.lookup(req.ID)
+	w := s.notifier.lookup(req.ID)
 	r.direct = w == nil // a wait can be cancelled at any moment
 	return s.ask(ctx, r, w, req.TTL)
 }
 
 // Leave implements [driver.Store].
 func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
-	s.inbox.forget(req.ID)
-	if err := s.awaitStraggler(ctx, req.ID); err != nil {
+	s.notifier.forget(req.ID)
+	if err := s.awaitAbortedJoin(ctx, req.ID); err != nil {
 		return driver.Gone, err
 	}
 	var r *request
@@ -78,7 +76,7 @@ func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 		r = s.short(leaving, req.Name, "release", req.ID)
 	} else {
 		r = s.long(leaving, req.Name, req.Outcome != driver.NoOutcome,
-			"leave", req.ID, flag(req.DropKeep), outcomeWords[req.Outcome], millisecondsArg(req.Remember), string(req.Result))
+			"leave", req.ID, script.Flag(req.DropKeep), outcomeWords[req.Outcome], millisecondsArg(req.Remember), string(req.Result))
 	}
 	reply, err := s.do(ctx, r)
 	if err != nil {

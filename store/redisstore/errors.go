@@ -14,12 +14,10 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/storetls"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
-var (
-	errClosed   = driver.Refuse(errors.New("the Redis store is closed"))
-	errBadReply = errors.New("the reply is not one that Holdfast's script gives")
-)
+var errClosed = driver.Refuse(errors.New("the Redis store is closed"))
 
 // serverText returns the server's own message in err, or "".
 func serverText(err error) string {
@@ -59,15 +57,13 @@ func isDenied(err error) bool {
 func unreadableKind(err error) string {
 	switch {
 	case hasCode(err, "HOLDFAST-NEWER"), hasCode(err, "HOLDFAST-DAMAGED"), hasCode(err, "WRONGTYPE"):
-		return unreadableLock
+		return script.Unreadable
 	case hasCode(err, "NOPERM") && strings.Contains(serverText(err), " key"):
 		return "unreadable lock, to whose keys this user has no right"
 	default:
 		return ""
 	}
 }
-
-const unreadableLock = "unreadable lock in a newer or damaged Holdfast format"
 
 func isTimeout(err error) bool {
 	netErr, found := errors.AsType[net.Error](err)

@@ -63,21 +63,3 @@ func TestMissingClientCertificateIsPermanent(t *testing.T) {
 		return nil
 	})
 }
-
-func TestQuorumRefusalIsPermanentOnlyIfNoMajorityCanRecover(t *testing.T) {
-	person, passing := driver.Refuse(errBadReply), driver.RefuseForNow(errBadReply)
-	for _, c := range []struct {
-		errs               [3]error
-		refusal, permanent bool
-	}{
-		{[3]error{person, person, nil}, true, true},
-		{[3]error{person, passing, nil}, true, false},
-		{[3]error{passing, passing, passing}, true, false},
-		{[3]error{person, errBadReply, nil}, false, false},
-	} {
-		err := votes[view]{{err: c.errs[0]}, {err: c.errs[1]}, {err: c.errs[2]}}.failure()
-		if driver.IsRefusal(err) != c.refusal || driver.IsPermanent(err) != c.permanent {
-			t.Errorf("%+v: IsRefusal = %t and IsPermanent = %t", c, driver.IsRefusal(err), driver.IsPermanent(err))
-		}
-	}
-}

@@ -46,7 +46,7 @@ func TestGrantMissedWhileUnsubscribedIsFound(t *testing.T) {
 		return nil
 	}))(t)
 	eventually(t, "a new subscription", func() bool {
-		return len(must(raw.PubSubChannels(patient(t), "*").Result())(t)) == 1 && s.inbox.isLive()
+		return len(must(raw.PubSubChannels(patient(t), "*").Result())(t)) == 1 && s.notifier.isLive()
 	})
 	watch(t, s, waiter, driver.Holding)
 }
@@ -60,7 +60,7 @@ func TestSilentSubscriptionIsReplaced(t *testing.T) {
 	holder, waiter := join(t, near, try("a"), driver.Holding), join(t, far, waitFor("a"), driver.Waiting)
 	proxy.Set(testserver.Fault{DropReplies: true})
 	leave(t, near, holder, driver.Holding)
-	eventually(t, "the silence to be noticed", func() bool { return !far.inbox.isLive() })
+	eventually(t, "the silence to be noticed", func() bool { return !far.notifier.isLive() })
 	proxy.Heal()
 	testserver.Await(t, "the grant", func() error {
 		_, err := far.Watch(patient(t), waiter.Ref)
@@ -74,7 +74,7 @@ func TestLatePushForAnEarlierEntryIsNoGrant(t *testing.T) {
 	subscribe(t, s)
 	join(t, s, try("a"), driver.Holding)
 	waiter := join(t, s, waitFor("a"), driver.Waiting)
-	s.inbox.receive(waiter.ID + " 1700000000000000 1700000000000001 0")
+	s.notifier.receive(waiter.ID + " 1700000000000000 1700000000000001 0")
 	brief, cancel := context.WithTimeout(patient(t), 100*time.Millisecond)
 	defer cancel()
 	if answer, err := s.Watch(brief, waiter.Ref); err == nil {

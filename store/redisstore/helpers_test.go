@@ -144,10 +144,10 @@ func eventually(t *testing.T, what string, done func() bool) {
 	})
 }
 
-func (in *inbox) isLive() bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.live
+func (n *notifier) isLive() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.live
 }
 
 // subscribe has a store wait once, so that later waiters start with pushes working.
@@ -155,7 +155,7 @@ func subscribe(t *testing.T, s *Store) {
 	t.Helper()
 	name := rand.Text()
 	holder, waiter := join(t, s, try(name), driver.Holding), join(t, s, waitFor(name), driver.Waiting)
-	eventually(t, "the subscription", s.inbox.isLive)
+	eventually(t, "the subscription", s.notifier.isLive)
 	leave(t, s, waiter, driver.Waiting)
 	leave(t, s, holder, driver.Holding)
 }

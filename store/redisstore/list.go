@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/redis/go-redis/v9"
 
@@ -15,8 +13,7 @@ import (
 const (
 	scanCount = 1000
 	// inspectCount is how many names one script call reads.
-	inspectCount  = 100
-	maxNameLength = 512
+	inspectCount = 100
 )
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
@@ -43,7 +40,7 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 			var keys, names []string
 			keys, cursor = scan.Val()
 			for _, key := range keys {
-				if name := s.keys.nameOf(key); isName(name) && strings.HasPrefix(name, prefix) && !seen[name] {
+				if name := s.keys.nameOf(key); driver.IsName(name) && strings.HasPrefix(name, prefix) && !seen[name] {
 					seen[name], names = true, append(names, name)
 				}
 			}
@@ -53,11 +50,6 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 		}
 	}
 	return nil
-}
-
-// isName tells names from the other keys that a short prefix can match.
-func isName(text string) bool {
-	return text != "" && len(text) <= maxNameLength && utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
 }
 
 func (s *Store) visitAll(ctx context.Context, names []string, visit func(driver.Snapshot) bool) (stopped bool, err error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/batch"
 	"github.com/holdfast-lock/holdfast/store/internal/storetls"
 	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
@@ -117,8 +118,8 @@ func clientOptions(u *storeurl.URL) (redis.UniversalOptions, error) {
 	return redis.UniversalOptions{
 		Username: u.User, Password: u.Password, TLSConfig: tlsConfig,
 		DialTimeout:  timeout("dial_timeout", 2*time.Second),
-		ReadTimeout:  timeout("read_timeout", longestFlight),
-		WriteTimeout: timeout("write_timeout", longestFlight),
+		ReadTimeout:  timeout("read_timeout", batch.DefaultTimeout),
+		WriteTimeout: timeout("write_timeout", batch.DefaultTimeout),
 		PoolSize:     u.Params.Int("pool_size", 16, 1, 1000),
 
 		// The holdfast package does the retrying, within its own deadlines.
@@ -193,8 +194,8 @@ func (t *target) connect() (*Store, error) {
 	}
 	s.location, s.ownsClient, s.closeClient = t.location, true, sync.OnceValue(client.Close)
 	if simple != nil {
-		s.express = newExpress(s, *simple)
-		s.closeClient = sync.OnceValue(func() error { return errors.Join(client.Close(), s.express.client.Close()) })
+		s.abortable = newAbortable(s, *simple)
+		s.closeClient = sync.OnceValue(func() error { return errors.Join(client.Close(), s.abortable.client.Close()) })
 	}
 	return s, nil
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
 // Inspect implements [driver.Store].
@@ -24,13 +25,13 @@ func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (driver.Brok
 	if req.Token != 0 {
 		token = strconv.FormatInt(req.Token, 10)
 	}
-	reply, err := s.do(ctx, s.long(other, req.Name, false, "break", token, flag(req.Now), flag(req.Force)))
+	reply, err := s.do(ctx, s.long(other, req.Name, false, "break", token, script.Flag(req.Now), script.Flag(req.Force)))
 	if err != nil {
 		return driver.Broken{}, err
 	}
-	f := fieldsOf(reply)
-	holders, _ := parseEntries(f.from(1))
-	return driver.Broken{Holders: holders, Foreign: parseForeign(f.list(0))}, nil
+	f := script.FieldsOf(reply)
+	holders, _ := parseEntries(f.From(1))
+	return driver.Broken{Holders: holders, Foreign: parseForeign(f.List(0))}, nil
 }
 
 // Forget implements [driver.Store].
@@ -39,5 +40,5 @@ func (s *Store) Forget(ctx context.Context, name string) (*driver.Record, error)
 	if err != nil {
 		return nil, err
 	}
-	return parseRecord(fieldsOf(reply)), nil
+	return parseRecord(script.FieldsOf(reply)), nil
 }

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
 // An Option configures [New].
@@ -67,18 +68,18 @@ func (c config) scriptSettings() string {
 	}
 	var legacy, uptime string
 	if c.legacy {
-		legacy = strconv.FormatInt(roundUp(c.legacyAfter, time.Millisecond), 10)
+		legacy = strconv.FormatInt(script.RoundUp(c.legacyAfter, time.Millisecond), 10)
 	}
 	if c.restartWait > 0 {
-		// The uptime is a difference of whole seconds, and can be almost one too high.
-		uptime = strconv.FormatInt(roundUp(c.restartWait, time.Second)+1, 10)
+		uptime = strconv.FormatInt(c.leastUptime(), 10)
 	}
 	return legacy + " " + uptime
 }
 
-func roundUp(d, unit time.Duration) int64 {
-	if d%unit > 0 {
-		return int64(d/unit) + 1
+// leastUptime is in whole seconds, of which a server can count almost one too many.
+func (c config) leastUptime() int64 {
+	if c.restartWait == 0 {
+		return 0
 	}
-	return int64(d / unit)
+	return script.RoundUp(c.restartWait, time.Second) + 1
 }

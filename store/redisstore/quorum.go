@@ -1,22 +1,22 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/quorum"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
-const quorumScheme = "redis+quorum"
-
 func init() {
-	driver.Register(quorumScheme, func(ctx context.Context, url string) (driver.Store, error) {
+	driver.Register(quorum.Scheme, func(ctx context.Context, url string) (driver.Store, error) {
 		q, err := openQuorum(ctx, url)
 		if err != nil {
 			return nil, err
@@ -29,10 +29,10 @@ func init() {
 // manner of Redlock: a lease is held while a majority of them says so. It has
 // exclusive locks only, no run-once, and serves waiters in no order. Its URLs look
 // like redis+quorum://h1,h2,h3/0.
-type Quorum struct {
-	members []*quorumMember
-	waiters quorumWaiters
-}
+type Quorum struct{ *majority }
+
+// majority keeps the field, and so its package, out of the compatibility promise.
+type majority = quorum.Store
 
 var _ driver.Store = (*Quorum)(nil)
 
@@ -79,90 +79,78 @@ func openQuorum(ctx context.Context, raw string) (*Quorum, error) {
 
 func tooFewServers(n int) error {
 	return driver.Invalidf("a quorum needs three or more independent servers and this one has %d: write it like %s://h1,h2,h3, or use redis:// for one server",
-		n, quorumScheme)
+		n, quorum.Scheme)
 }
 
 func newQuorum(ctx context.Context, size int, connect func(i int) (*Store, error)) (_ *Quorum, err error) {
 	if size < 3 {
 		return nil, tooFewServers(size)
 	}
-	q := new(Quorum)
+	var servers []quorum.Server
 	defer func() {
-		if err != nil {
-			_ = q.Close()
+		for i := 0; err != nil && i < len(servers); i++ {
+			_ = servers[i].Close()
 		}
 	}()
-	byAddr := map[string]string{}
+	var c config
 	for i := range size {
 		s, err := connect(i)
 		if err != nil {
 			return nil, err
 		}
-		q.members = append(q.members, &quorumMember{store: s, lanes: newLanes()})
-		if s.config.legacy || s.config.replicas > 0 {
+		if servers, c = append(servers, quorumServer{s}), s.config; c.legacy || c.replicas > 0 {
 			return nil, driver.Invalidf("a quorum neither takes over legacy locks nor waits for replicas: remove that option")
 		}
-		// Every Sentinel client has the same address, so only its server can tell.
-		if addr := s.location; addr != "FailoverClient" {
-			if err := noteServer(byAddr, addr, s); err != nil {
-				return nil, err
-			}
-		}
 	}
-	if err := q.probe(ctx); err != nil {
+	store, err := quorum.New(ctx, servers, c.leastUptime())
+	if err != nil {
 		return nil, err
 	}
-	return q, nil
+	return &Quorum{store}, nil
 }
 
-// probe compares the servers that answer and show their run_id. The rest are
-// left to findTwins.
-func (q *Quorum) probe(ctx context.Context) error {
-	runIDs := round(ctx, q.members, commonLane, votes[string].majorityAnswered, func(ctx context.Context, _ int, m *quorumMember) (string, error) {
-		if err := m.store.probe(ctx); err != nil {
-			return "", err
+// A quorumServer lends a store's connection, key layout and wording of errors to a quorum.
+type quorumServer struct{ *Store }
+
+func (s quorumServer) Address() string { return s.location }
+
+func (s quorumServer) Run(ctx context.Context, code script.Script, names []string, args []any) (any, error) {
+	if s.life.Err() != nil {
+		return nil, errClosed
+	}
+	run := func(command string, code any) (any, error) {
+		words := []any{command, code, 1 + len(names), s.keys.side + tokensKind}
+		for _, name := range names {
+			words = append(words, s.keys.prefix+name)
 		}
-		info, _ := m.store.client.Info(ctx, "server").Result() // the user may lack the right
-		_, runID, _ := strings.Cut(info, "run_id:")
-		runID, _, _ = strings.Cut(runID, "\r")
-		return runID, nil
-	})
-	byRunID := map[string]string{}
-	for _, v := range runIDs {
-		if err := noteServer(byRunID, v.value, v.member.store); err != nil {
-			return err
-		}
+		cmd := script.Call{Cmd: redis.NewCmd(ctx, append(words, args...)...)}
+		_ = s.client.Process(ctx, cmd) // the error is kept in cmd
+		return cmd.Result()
 	}
-	if !runIDs.majorityAnswered() {
-		return runIDs.failure()
+	reply, err := run("evalsha", code.Digest)
+	if hasCode(err, "NOSCRIPT") {
+		reply, err = run("eval", code.Source)
 	}
-	return nil
+	return reply, s.explain(err)
 }
 
-// noteServer refuses an identity that it has seen before, unless that is unknown.
-func noteServer(seen map[string]string, identity string, s *Store) error {
-	if first, twice := seen[identity]; twice && identity != "" {
-		return listedTwice(first, s.location)
+func (s quorumServer) Scan(ctx context.Context, prefix string, cursor uint64) (names []string, next uint64, _ error) {
+	names, next, err := s.client.Scan(ctx, cursor, globEscaper.Replace(s.keys.prefix+prefix)+"*", scanCount).Result()
+	for i, key := range names {
+		names[i] = strings.TrimPrefix(key, s.keys.prefix)
 	}
-	seen[identity] = s.location
-	return nil
+	return names, next, s.explain(err)
 }
 
-func listedTwice(first, second string) error {
-	return driver.Invalidf("the quorum lists one server twice, as %s and as %s: list independent servers, each once", first, second)
-}
-
-// Abilities implements [driver.Store]. Members see waiters in different orders,
-// and a run-once record could be on too few of them to tell whether it counts.
-func (q *Quorum) Abilities() driver.Abilities {
-	return driver.Abilities{NoOrder: true, NoShared: true, NoCounted: true, NoOnce: true, Slack: 100 * time.Millisecond}
-}
-
-// Close implements [driver.Store].
-func (q *Quorum) Close() error {
-	var errs []error
-	for _, m := range q.members {
-		errs = append(errs, m.store.Close())
+func (s quorumServer) Describe(ctx context.Context) (quorum.Description, error) {
+	if err := s.probe(ctx); err != nil {
+		return quorum.Description{}, err
 	}
-	return errors.Join(errs...)
+	settings, err := readSettings(ctx, s.batcher.server)
+	return quorum.Description{Product: settings.product(), RunID: settings["run_id"], Findings: settings.findings(s.config)}, s.explain(err)
+}
+
+func (s quorumServer) ExplainSilence(calls func() int) error {
+	return cmp.Or(s.explainPool(blamePool(s.batcher.server, calls, context.DeadlineExceeded)),
+		fmt.Errorf("the Redis server at %s did not answer in time", s.location))
 }

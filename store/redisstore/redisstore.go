@@ -21,24 +21,25 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
 // A Store is a [driver.Store] on Redis. It is safe for concurrent use.
 type Store struct {
-	client   redis.UniversalClient
-	cluster  *cluster // nil on a single server
-	express  *express // nil unless the store opened its client to one server
-	location string   // for messages; it has no password
-	config   config
-	keys     layout
+	client    redis.UniversalClient
+	cluster   *cluster   // nil on a single server
+	abortable *abortable // nil unless the store opened its client to one server
+	location  string     // for messages; it has no password
+	config    config
+	keys      layout
+	script    script.Script
 
-	script     script
-	settings   any  // the script's second argument
-	direct     bool // the client's sockets obey a context's deadline
-	batcher    batcher
-	inbox      inbox
-	stragglers stragglers
-	dropping   atomic.Bool // dropDemotedConnections is running
+	settings     any      // the script's second argument
+	direct       bool     // the client's sockets obey a context's deadline
+	batcher      *batcher // nil on a cluster
+	notifier     notifier
+	abortedJoins sync.Map    // id to a channel; see holdBackLeave
+	dropping     atomic.Bool // dropDemotedConnections is running
 
 	life        context.Context // ends at Close
 	end         context.CancelFunc
@@ -64,14 +65,15 @@ var _ driver.Store = (*Store)(nil)
 // A client that shards by itself, such as a [redis.Ring], or that reads from
 // replicas is refused with an error that matches [driver.ErrInvalid].
 func New(client redis.UniversalClient, opts ...Option) (*Store, error) {
-	s := &Store{client: client, config: defaultConfig, closeClient: func() error { return nil }}
+	s := &Store{client: client, config: defaultConfig, script: lockScript, closeClient: func() error { return nil }}
+	s.life, s.end = context.WithCancel(context.Background())
 	for _, opt := range opts {
 		opt(&s.config)
 	}
 	switch c := client.(type) {
 	case *redis.Client:
 		o := c.Options()
-		s.batcher.server = c
+		s.batcher = s.newBatcher(c)
 		s.location, s.direct = o.Addr, o.ContextTimeoutEnabled && o.ReadTimeout >= 0 && o.WriteTimeout >= 0
 	case *redis.ClusterClient:
 		if err := s.useCluster(c); err != nil {
@@ -84,17 +86,14 @@ func New(client redis.UniversalClient, opts ...Option) (*Store, error) {
 		return nil, err
 	}
 	s.keys = newLayout(s.config.prefix, s.cluster != nil)
-	s.script, s.settings = lockScript, s.config.scriptSettings()
-	s.batcher.store = s
-	s.inbox.init(s)
-	s.stragglers.landed = map[string]chan struct{}{}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.settings = s.config.scriptSettings()
+	s.notifier.init(s)
 	return s, nil
 }
 
 // Abilities reports that the store keeps the whole contract.
 func (s *Store) Abilities() driver.Abilities {
-	return driver.Abilities{Slack: 2 * time.Millisecond, AbortsJoin: s.cluster == nil}
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, Slack: 2 * time.Millisecond, AbortsJoin: s.cluster == nil}
 }
 
 // Close implements [driver.Store]. A request that hangs on a client given to

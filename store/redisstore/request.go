@@ -5,6 +5,9 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
 // A request is one operation of the script, with its result.
@@ -17,16 +20,15 @@ type request struct {
 	argCount int
 
 	// direct allows sending it on the caller's goroutine, where only the
-	// context's deadline can interrupt it, or its abort on the express line.
+	// context's deadline can interrupt it, or its abort on the abortable connection.
 	direct bool
 	// noCounter leaves the token counter out, so the request grants nothing.
 	noCounter bool
 
-	ctx   context.Context
-	abort <-chan struct{} // of a join
-	done  chan struct{}   // gets a value once reply and err are set, unless sent directly
-	reply any
-	err   error
+	ctx     context.Context
+	pending batch.Pending[*request]
+	reply   any
+	err     error
 }
 
 type requestKind uint8
@@ -45,7 +47,7 @@ const (
 	recordKey
 )
 
-var spareRequests = sync.Pool{New: func() any { return &request{done: make(chan struct{}, 1)} }}
+var spareRequests = sync.Pool{New: func() any { return new(request) }}
 
 // short makes a take, extend or release request.
 func (s *Store) short(kind requestKind, name string, args ...string) *request {
@@ -78,13 +80,12 @@ func (r *request) counterKey() string {
 
 func (r *request) id() string { return r.args[1] }
 
-// unwanted reports whether the caller has stopped waiting.
-func (r *request) unwanted() bool {
+func (r *request) aborted() bool {
 	select {
-	case <-r.abort:
+	case <-r.pending.Abort:
 		return true
 	default:
-		return r.ctx.Err() != nil
+		return false
 	}
 }
 
@@ -101,22 +102,13 @@ func (s *Store) do(ctx context.Context, r *request) (reply any, err error) {
 		reply, err = s.batcher.do(ctx, r)
 	}
 	if err != nil {
-		return nil, s.explain(err) // a flight may still have the request
+		return nil, s.explain(err) // a batch may still have the request
 	}
-	*r = request{done: r.done}
+	*r = request{pending: r.pending}
+	r.pending.Abort = nil
 	spareRequests.Put(r)
 	return reply, nil
 }
 
-func milliseconds(d time.Duration) int64 { return roundUp(d, time.Millisecond) }
-
 // millisecondsArg is a duration as a script argument.
-func millisecondsArg(d time.Duration) string { return strconv.FormatInt(milliseconds(d), 10) }
-
-// flag is a script argument that is empty for false.
-func flag(set bool) string {
-	if set {
-		return "1"
-	}
-	return ""
-}
+func millisecondsArg(d time.Duration) string { return strconv.FormatInt(script.Milliseconds(d), 10) }

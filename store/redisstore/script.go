@@ -2,28 +2,19 @@ package redisstore
 
 import (
 	"context"
-	"crypto/sha1"
 	"embed"
-	"encoding/hex"
 	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
 //go:embed lua/*.lua
 var luaFiles embed.FS
 
-// A script holds its strings as command arguments, so that a call does not
-// allocate for them.
-type script struct{ source, digest any }
-
-var lockScript = newScript(assembleScript())
-
-func newScript(source string) script {
-	digest := sha1.Sum([]byte(source))
-	return script{source, hex.EncodeToString(digest[:])}
-}
+var lockScript = script.New(assembleScript())
 
 // assembleScript pastes the files together, since Redis has no imports.
 func assembleScript() string {
@@ -35,19 +26,13 @@ func assembleScript() string {
 		return string(text)
 	}
 	general := read("entry") + read("index") + read("lock") + read("record") + read("requests")
-	return strings.NewReplacer("--[[bulk]]", read("bulk"), "--[[line]]", read("line"), "--[[general]]", general).Replace(read("batch"))
+	return strings.NewReplacer("--[[line]]", read("line"), "--[[general]]", general).Replace(read("batch"))
 }
-
-// A singleShot is a command that go-redis never sends twice, whatever its options.
-// A resent release would find nothing, and be taken for a lost lease.
-type singleShot struct{ *redis.Cmd }
-
-func (singleShot) NoRetry() bool { return true }
 
 // command builds one script call for requests that share a token counter. It
 // carries the source for a server that does not have the script. The buffer, for
 // its arguments, may be nil.
-func (s *Store) command(ctx context.Context, batch []*request, withSource bool, buffer []any) singleShot {
+func (s *Store) command(ctx context.Context, batch []*request, withSource bool, buffer []any) script.Call {
 	keyCount, argCount, joins := 1, 0, 0
 	for _, r := range batch {
 		keyCount += r.keyCount
@@ -58,9 +43,9 @@ func (s *Store) command(ctx context.Context, batch []*request, withSource bool, 
 	}
 	args := slices.Grow(buffer[:0], 3+keyCount+2+argCount)
 	if withSource {
-		args = append(args, "eval", s.script.source)
+		args = append(args, "eval", s.script.Source)
 	} else {
-		args = append(args, "evalsha", s.script.digest)
+		args = append(args, "evalsha", s.script.Digest)
 	}
 	args = append(args, keyCount, batch[0].counterKey())
 	for _, r := range batch {
@@ -74,11 +59,11 @@ func (s *Store) command(ctx context.Context, batch []*request, withSource bool, 
 			args = append(args, &r.args[i])
 		}
 	}
-	return singleShot{redis.NewCmd(ctx, args...)}
+	return script.Call{Cmd: redis.NewCmd(ctx, args...)}
 }
 
 // deliver shares out the result of a script call.
-func deliver(batch []*request, cmd singleShot) {
+func deliver(batch []*request, cmd script.Call) {
 	reply, err := cmd.Result()
 	if len(batch) == 1 {
 		batch[0].reply, batch[0].err = reply, err
@@ -86,7 +71,7 @@ func deliver(batch []*request, cmd singleShot) {
 	}
 	replies, _ := reply.([]any)
 	if err == nil && len(replies) != len(batch) {
-		err = errBadReply
+		err = script.ErrBadReply
 	}
 	for i, r := range batch {
 		r.reply, r.err = nil, err

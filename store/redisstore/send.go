@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
 // send runs a batch and sets each request's result. It sends again only what the
@@ -16,17 +19,17 @@ func (s *Store) send(ctx context.Context, batch []*request) {
 	switch {
 	case s.cluster != nil:
 		s.cluster.send(ctx, batch)
-	case s.express.take(nil):
-		s.sendExpress(ctx, batch)
+	case s.abortable.take(nil):
+		s.sendAbortably(ctx, batch)
 	default:
 		s.sendBy(ctx, s.client, batch)
 	}
 }
 
-// sendExpress needs the express line, and leaves it.
-func (s *Store) sendExpress(ctx context.Context, batch []*request) {
-	s.sendBy(ctx, s.express.client, batch)
-	s.express.leave(batch[0].err == nil)
+// sendAbortably needs the abortable connection, and leaves it.
+func (s *Store) sendAbortably(ctx context.Context, batch []*request) {
+	s.sendBy(ctx, s.abortable.client, batch)
+	s.abortable.leave(batch[0].err == nil)
 }
 
 func (s *Store) sendBy(ctx context.Context, client redis.UniversalClient, batch []*request) {
@@ -49,7 +52,7 @@ func (s *Store) sendBy(ctx context.Context, client redis.UniversalClient, batch 
 // and those that only read or publish would stay for good.
 func (s *Store) dropDemotedConnections() {
 	defer s.dropping.Store(false)
-	ctx, cancel := context.WithTimeout(s.life, longestFlight)
+	ctx, cancel := context.WithTimeout(s.life, batch.DefaultTimeout)
 	defer cancel()
 	for range s.client.PoolStats().IdleConns {
 		if !hasCode(s.call(ctx, s.client, []*request{s.probeRequest()}, true), "READONLY") {
@@ -83,12 +86,12 @@ const replicaWait = time.Second
 
 // callReplicated follows the script with WAIT, which covers the writes of its own
 // connection. The script writes before every promise, also a repeated one.
-func (s *Store) callReplicated(ctx context.Context, client redis.UniversalClient, batch []*request, cmd singleShot) {
+func (s *Store) callReplicated(ctx context.Context, client redis.UniversalClient, batch []*request, cmd script.Call) {
 	patience := replicaWait
 	if deadline, bounded := ctx.Deadline(); bounded {
 		patience = max(min(patience, time.Until(deadline)/2), time.Millisecond) // 0 would mean for ever
 	}
-	wait := redis.NewIntCmd(ctx, "wait", s.config.replicas, milliseconds(patience))
+	wait := redis.NewIntCmd(ctx, "wait", s.config.replicas, script.Milliseconds(patience))
 	pipe := client.Pipeline()
 	_ = pipe.Process(ctx, cmd)
 	_ = pipe.Process(ctx, wait)

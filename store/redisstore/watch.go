@@ -17,11 +17,11 @@ const (
 )
 
 // A waiter is what this process knows of a waiting entry. Its fields are guarded
-// by the inbox's mutex.
+// by the notifier's mutex.
 type waiter struct {
 	id     string
 	signal chan struct{} // made by the first Watch
-	deaf   bool          // another process joined it, and gets its news
+	remote bool          // another process joined it, and gets its news
 
 	joined  string
 	since   time.Time // of the first answer
@@ -56,17 +56,17 @@ func (w *waiter) notify() {
 // with its token. It reads when the entry ahead is due to expire and when pushes
 // may have been missed, and polls when none can come.
 func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error) {
-	w := s.inbox.lookup(ref.ID)
+	w := s.notifier.lookup(ref.ID)
 	if w == nil {
-		w = &waiter{id: ref.ID, deaf: true, wake: time.Now()}
+		w = &waiter{id: ref.ID, remote: true, wake: time.Now()}
 	}
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for {
-		token, pause := s.inbox.advise(w)
+		token, pause := s.notifier.advise(w)
 		switch {
 		case token != 0 && s.config.replicas == 0:
-			s.inbox.forget(ref.ID)
+			s.notifier.forget(ref.ID)
 			return driver.Answer{Standing: driver.Holding, Token: token}, nil
 		case token != 0 || pause <= 0:
 			if answer, err := s.read(ctx, ref, w); err != nil || answer.Standing != driver.Waiting {
@@ -87,9 +87,9 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 }
 
 // advise returns a waiter's pushed token, or else how long it may sleep.
-func (in *inbox) advise(w *waiter) (token int64, pause time.Duration) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
+func (n *notifier) advise(w *waiter) (token int64, pause time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	if w.signal == nil {
 		w.signal = make(chan struct{}, 1)
 	}
@@ -105,10 +105,10 @@ func (in *inbox) advise(w *waiter) (token int64, pause time.Duration) {
 	if !w.wake.IsZero() {
 		pause = w.wake.Sub(now)
 	}
-	if w.polls || w.deaf || !in.live {
+	if w.polls || w.remote || !n.live {
 		interval := min(max(now.Sub(w.since)/8, minPoll), maxPoll)
-		if !in.live {
-			interval = max(interval, time.Duration(len(in.waiters))*pollSpacing)
+		if !n.live {
+			interval = max(interval, time.Duration(len(n.waiters))*pollSpacing)
 		}
 		pause = min(pause, w.read.Add(interval).Sub(now))
 	}
@@ -130,15 +130,15 @@ func (s *Store) read(ctx context.Context, ref driver.Ref, w *waiter) (driver.Ans
 
 // ask sends a request about an entry, and keeps its waiter, if any, up to date.
 func (s *Store) ask(ctx context.Context, r *request, w *waiter, ttl time.Duration) (answer driver.Answer, err error) {
-	in := &s.inbox
+	n := &s.notifier
 	var sent time.Time
 	if w != nil {
 		sent = time.Now()
-		in.mu.Lock()
+		n.mu.Lock()
 		w.wake, w.polls = time.Time{}, false // the answer covers all that was pushed so far
-		in.mu.Unlock()
+		n.mu.Unlock()
 	}
-	var o outlook
+	var o wakeInfo
 	reply, err := s.do(ctx, r)
 	if err == nil {
 		answer, o, err = parseAnswer(reply)
@@ -147,13 +147,13 @@ func (s *Store) ask(ctx context.Context, r *request, w *waiter, ttl time.Duratio
 		return answer, err
 	}
 
-	in.mu.Lock()
-	defer in.mu.Unlock()
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	switch {
 	case err != nil:
 		w.wakeIn(0)
 	case answer.Standing != driver.Waiting:
-		delete(in.waiters, w.id)
+		delete(n.waiters, w.id)
 	default:
 		w.joined, w.read = o.joined, time.Now()
 		if w.since.IsZero() {
@@ -163,7 +163,7 @@ func (s *Store) ask(ctx context.Context, r *request, w *waiter, ttl time.Duratio
 			w.expires = expires
 		}
 		w.wakeIn(o.wake)
-		in.open()
+		n.open()
 	}
 	return answer, err
 }

@@ -3,79 +3,50 @@ package zkstore
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/holdfast-lock/holdfast/store/internal/batch"
 )
 
 const (
-	maxRound = 1024 // changes that are sent together
+	maxBatch = 1024 // changes that are sent together
 	// maxTransactionBytes is well below the server's packet limit of 1 MB.
 	maxTransactionBytes = 256 << 10
 )
 
-// A change is operations on one name that succeed or fail together.
+// A change is operations on one name that succeed or fail together, and their result.
 type change struct {
-	ctx   context.Context
 	name  string
 	ops   []any
-	stamp *stamp     // set before done gets nil
-	done  chan error // has room for the one result
+	stamp *stamp
+	err   error
 }
 
 // commit applies operations atomically. An error for which isConflict holds means
 // that nothing changed, and that reads which follow are as fresh as after a tick.
 // After other errors the outcome is unknown.
 func (s *Store) commit(ctx context.Context, name string, ops ...any) (*stamp, error) {
-	c := &change{ctx: ctx, name: name, ops: ops, done: make(chan error, 1)}
-	select {
-	case s.changes <- c:
-	case <-ctx.Done():
-	case <-s.closed:
-	}
-	if err := s.await(ctx, c.done); err != nil {
-		return nil, err
-	}
-	return c.stamp, nil
-}
-
-// commitUntilClosed sends changes in rounds. Those that arrive while one round
-// waits for the server's disk share the next. A round ends before the next begins,
-// so a clean-up never overtakes the change that its caller gave up on.
-func (s *Store) commitUntilClosed() {
-	for {
-		var round []*change
-		select {
-		case c := <-s.changes:
-			round = append(round, c)
-		case <-s.closed:
-			return
-		}
-		// The callers that the last round woke may be about to send again. Yielding
-		// until no more arrive keeps them from splitting into groups that take turns.
-		for seen := 0; seen < len(round); {
-			seen = len(round)
-			runtime.Gosched()
-			for len(s.changes) > 0 && len(round) < maxRound {
-				round = append(round, <-s.changes)
-			}
-		}
-		s.sendAll(pack(round))
+	c := &change{name: name, ops: ops}
+	switch err := s.changes.Submit(ctx, &batch.Pending[*change]{Request: c}); {
+	case err == nil:
+		return c.stamp, s.explain(c.err)
+	case s.life.Err() != nil:
+		return nil, errClosed
+	default:
+		return nil, s.explain(err)
 	}
 }
 
-// pack groups changes into transactions, and drops those that nobody waits for.
+// pack groups changes into transactions.
 // A transaction has one change for each name, as its id becomes an entry's token.
-func pack(round []*change) [][]*change {
+func pack(changes []*change) [][]*change {
 	var transactions [][]*change
 	var sizes []int
 	firstFree := map[string]int{}
-	for _, c := range round {
-		if c.ctx.Err() != nil {
-			continue
-		}
+	for _, c := range changes {
 		i, size := firstFree[c.name], c.size()
 		for i < len(sizes) && sizes[i]+size > maxTransactionBytes {
 			i++
@@ -107,19 +78,15 @@ func (c *change) size() (bytes int) {
 	return bytes
 }
 
-func (s *Store) sendAll(transactions [][]*change) {
-	if len(transactions) == 0 {
-		return
-	}
+func (s *Store) sendAll(_ context.Context, changes []*change) {
 	if !s.prepared.Swap(true) {
 		if err := s.prepare(); err != nil {
 			s.prepared.Store(false)
-			for _, changes := range transactions {
-				finish(changes, nil, err)
-			}
+			finish(changes, nil, err)
 			return
 		}
 	}
+	transactions := pack(changes)
 	var sending sync.WaitGroup
 	for _, changes := range transactions[1:] {
 		sending.Go(func() { s.send(changes) })
@@ -148,7 +115,7 @@ func (s *Store) send(changes []*change) {
 	rejected := len(results) == len(ops)
 	switch {
 	case rejected && errors.Is(results[0].Error, zk.ErrNoNode):
-		// Someone deleted the root, which the next round makes again.
+		// Someone deleted the root, which the next batch makes again.
 		s.prepared.Store(false)
 		finish(changes, nil, errors.New("the ZooKeeper node "+s.clockPath()+" was deleted, perhaps with the locks beside it"))
 	case rejected && len(changes) > 1:
@@ -165,7 +132,6 @@ func (s *Store) send(changes []*change) {
 
 func finish(changes []*change, now *stamp, err error) {
 	for _, c := range changes {
-		c.stamp = now
-		c.done <- err
+		c.stamp, c.err = now, err
 	}
 }

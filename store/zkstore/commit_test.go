@@ -3,7 +3,6 @@
 package zkstore
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"path"
@@ -37,35 +36,35 @@ func TestUncontendedCycleIsTwoCommitsAndLeavesNothing(t *testing.T) {
 	}
 }
 
-// inOneRound makes n calls whose first changes are all sent together.
-func inOneRound(t *testing.T, url string, n int, call func(s *Store, i int)) *Store {
+// inOneBatch makes n calls whose first changes are all sent together.
+func inOneBatch(t *testing.T, url string, n int, call func(s *Store, i int)) *Store {
 	c, _, err := parseURL(url)
 	if err != nil {
 		t.Fatal(err)
 	}
 	c.conn = connect(t, c.servers.addrs...)
-	s := &Store{config: c, changes: make(chan *change, maxRound), closed: make(chan struct{})}
-	s.stamp.Store(new(stamp))
-	t.Cleanup(func() { close(s.closed) })
+	s := start(c)
+	t.Cleanup(s.end)
 
 	var calls sync.WaitGroup
-	for i := range n {
-		calls.Go(func() { call(s, i) })
-	}
-	testserver.Await(t, "the calls", func() error {
-		if len(s.changes) < n {
-			return errors.New("some have not begun")
+	s.changes.Alone(func() {
+		for i := range n {
+			calls.Go(func() { call(s, i) })
 		}
-		return nil
+		testserver.Await(t, "the calls", func() error {
+			if _, unsent := s.changes.Load(); unsent < n {
+				return errors.New("some have not begun")
+			}
+			return nil
+		})
 	})
-	go s.commitUntilClosed()
 	calls.Wait()
 	return s
 }
 
 func TestOverlappingCallersShareACommit(t *testing.T) {
 	ctx := patient(t)
-	s := inOneRound(t, urlOf(newRoot(), shared().Addrs()...), 64, func(s *Store, i int) {
+	s := inOneBatch(t, urlOf(newRoot(), shared().Addrs()...), 64, func(s *Store, i int) {
 		if answer, err := s.Join(ctx, newJoin(fmt.Sprint(i), long)); answer.Standing != driver.Holding {
 			t.Errorf("Join = %v, %v", answer.Standing, err)
 		}
@@ -79,7 +78,7 @@ func TestBadNameFailsOnlyItsOwnCall(t *testing.T) {
 	ctx, url := patient(t), urlOf(newRoot(), shared().Addrs()...)
 	other := openStore(t, url)
 	must(other.conn.SetACL(path.Dir(other.namePath("0")), zk.WorldACL(zk.PermRead), -1))(t)
-	inOneRound(t, url, 16, func(s *Store, i int) {
+	inOneBatch(t, url, 16, func(s *Store, i int) {
 		answer, err := s.Join(ctx, newJoin(fmt.Sprint(i), long))
 		if bad := i == 0; driver.IsRefusal(err) != bad || (answer.Standing == driver.Holding) == bad {
 			t.Errorf("Join(%d) = %v, %v", i, answer.Standing, err)
@@ -87,9 +86,9 @@ func TestBadNameFailsOnlyItsOwnCall(t *testing.T) {
 	})
 }
 
-func TestLargeRoundStaysBelowThePacketLimit(t *testing.T) {
+func TestLargeBatchStaysBelowThePacketLimit(t *testing.T) {
 	ctx := patient(t)
-	inOneRound(t, urlOf(newRoot(), shared().Addrs()...), 500, func(s *Store, i int) {
+	inOneBatch(t, urlOf(newRoot(), shared().Addrs()...), 500, func(s *Store, i int) {
 		if _, err := s.Join(ctx, newJoin(fmt.Sprint(strings.Repeat("é", 250), i), long)); err != nil {
 			t.Error(err)
 		}
@@ -97,13 +96,11 @@ func TestLargeRoundStaysBelowThePacketLimit(t *testing.T) {
 }
 
 func TestEntriesOfOneNameNeverShareATransaction(t *testing.T) {
-	cancelled, cancel := context.WithCancel(t.Context())
-	cancel()
 	write := []any{removeAnyVersion("/x")}
 	var got []string
 	for _, changes := range pack([]*change{
-		{ctx: t.Context(), name: "a", ops: write}, {ctx: t.Context(), name: "a", ops: write},
-		{ctx: t.Context(), name: "b", ops: write}, {ctx: cancelled, name: "c", ops: write},
+		{name: "a", ops: write}, {name: "a", ops: write},
+		{name: "b", ops: write},
 	}) {
 		names := ""
 		for _, c := range changes {

@@ -250,10 +250,10 @@ func TestLocksOutlastTheirSessions(t *testing.T) {
 	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 
 	conn, session := connect(t, servers.Addrs()...), s.conn.SessionID()
-	must(conn.Create("/witness", nil, 0, zk.WorldACL(zk.PermAll)))(t)
-	must(s.conn.Create("/witness/session", nil, zk.FlagEphemeral, zk.WorldACL(zk.PermAll)))(t)
+	must(conn.Create("/marker", nil, 0, zk.WorldACL(zk.PermAll)))(t)
+	must(s.conn.Create("/marker/session", nil, zk.FlagEphemeral, zk.WorldACL(zk.PermAll)))(t)
 	proxy.Set(testserver.Fault{DropRequests: true})
-	awaitChildren(t, conn, "/witness", 0)
+	awaitChildren(t, conn, "/marker", 0)
 	proxy.Heal()
 
 	answer := eventually(t, func() (driver.Answer, error) { return s.Renew(ctx, driver.RenewRequest{Ref: req.Ref, TTL: long}) })

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -154,6 +153,8 @@ type body struct {
 	// Of the layout's own nodes.
 	Flat   bool   `json:"flat,omitempty"`
 	Resume string `json:"resume,omitempty"`
+
+	unknown queue.Unknown
 }
 
 // An earlierRecord is the unknown record that a rerun replaced.
@@ -167,15 +168,11 @@ type earlierRecord struct {
 
 func (b body) encode() []byte {
 	b.Format = format
-	data, err := json.Marshal(b)
-	if err != nil {
-		panic(err) // every field has a JSON form
-	}
-	return data
+	return queue.EncodeObject(b, b.unknown)
 }
 
 func decode(path string, data []byte) (b body, err error) {
-	err = json.Unmarshal(data, &b)
+	b.unknown, err = queue.DecodeObject(data, &b)
 	switch {
 	case b.Format > format:
 		return b, driver.Refuse(fmt.Errorf("the ZooKeeper node %q has format %d: %w", path, b.Format, queue.ErrNewerFormat))

@@ -9,6 +9,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/queue"
 )
 
 // A line is one listing of a name's children, whose data is read as it is needed.
@@ -216,7 +217,8 @@ func (l *line) ahead(n *node) []*node {
 	return l.entries
 }
 
-// blockers is the lock rule. It returns nothing if an entry of a kind holds behind
+// blockers is the lock rule seen from a waiter, which a test ties to [queue.CanHold].
+// It returns nothing if an entry of a kind holds behind
 // those ahead, and otherwise the nearest few, of which one must go before it can.
 // A waiter watches only these, so a release wakes no herd.
 func blockers(ahead []*node, k kind) []*node {
@@ -233,11 +235,7 @@ func blockers(ahead []*node, k kind) []*node {
 
 // holders returns how many of the entries, from the first on, hold.
 func holders(entries []*node) int {
-	held := 0
-	for held < len(entries) && len(blockers(entries[:held], entries[held].kind)) == 0 {
-		held++
-	}
-	return held
+	return queue.Holders(entries, func(n **node) queue.Kind { return queue.Kind{Mode: (*n).mode, Limit: (*n).limit} })
 }
 
 // standing says where own stands, or would stand with the given kind if it is nil.

@@ -44,11 +44,11 @@ func open(ctx context.Context, url string, sweepEvery time.Duration) (*Store, er
 	}
 	s := start(c)
 	if err := s.greet(ctx, credentials); err != nil {
-		close(s.closed)
+		s.end()
 		go s.conn.Close() // with no server, this takes a second
 		return nil, err
 	}
-	go s.sweepUntilClosed()
+	s.startSweeps()
 	return s, nil
 }
 

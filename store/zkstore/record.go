@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/queue"
 )
 
 // Only an exclusive holder writes a record, in one transaction with a versioned
@@ -53,7 +54,7 @@ func (l *line) refuseOnce(ctx context.Context, once driver.Once) (_ driver.Answe
 		return driver.Answer{}, false, nil
 	}
 	_, record, err := l.record(ctx)
-	if record == nil || record.State == driver.RecordRunning || (record.State == driver.RecordUnknown && once == driver.RerunUnknown) {
+	if record == nil || !queue.Refuses(record.State, once) {
 		return driver.Answer{}, false, err
 	}
 	return driver.Answer{Standing: driver.Recorded, Record: record}, true, nil
@@ -87,7 +88,7 @@ func (l *line) finishRecord(own *node, req driver.LeaveRequest) (ops []any, fewe
 	case req.Outcome == driver.Done:
 		return l.writeRecord(own, body{Expires: after(req.Remember), Done: true, Result: req.Result}), -1
 	case req.Outcome == driver.Unknown && started != nil:
-		return l.writeRecord(own, body{Expires: after(req.Remember), Earlier: started.Earlier}), 0
+		return l.writeRecord(own, body{Expires: after(req.Remember), Earlier: started.Earlier, unknown: started.unknown}), 0
 	case req.Outcome == driver.Failed && started != nil && started.Earlier != nil:
 		// If it has expired meanwhile, it is ignored and swept like any other.
 		e := started.Earlier

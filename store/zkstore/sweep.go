@@ -6,50 +6,36 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
 
 const (
 	// sweepInterval is the pause between sweeps of a root, by all its clients together.
 	sweepInterval = 30 * time.Second
-	// A sweep begins no new page this long after Close was called, and Close waits
-	// for it no longer than sweepWaitAtClose.
-	sweepAfterClose  = 200 * time.Millisecond
-	sweepWaitAtClose = time.Second
+	// sweepAfterClose is when, after Close was called, a sweep begins no new page.
+	sweepAfterClose = 200 * time.Millisecond
 )
 
-// sweepUntilClosed removes what nobody comes back for: expired entries and records,
-// and the nodes of idle names. The schedule and the progress are kept in ZooKeeper,
-// so one client sweeps at a time, and commands that live for an instant take turns.
-func (s *Store) sweepUntilClosed() {
-	defer close(s.swept)
-	for {
-		pause := s.sweepEvery / 3
-		// A failure needs no report, as the same or another client tries again.
-		if unfinished, err := s.sweepIfDue(context.Background()); unfinished && err == nil {
-			pause = 0
-		}
+// startSweeps removes what nobody comes back for: expired entries and records, and the
+// nodes of idle names. The schedule and the progress are kept in ZooKeeper, so one
+// client sweeps at a time, and commands that live for an instant take turns.
+func (s *Store) startSweeps() {
+	s.sweeps = sweep.Schedule{Every: s.sweepEvery / 3, AfterClose: sweepAfterClose, Sweep: func(turn context.Context) error {
 		s.forgetExpiredSoleEntries()
-		select {
-		case <-time.After(pause):
-		case <-s.closing:
+		unfinished, err := s.sweepIfDue(turn)
+		if unfinished && turn.Err() == nil {
+			s.sweeps.Prompt()
 		}
-		if s.isClosing() {
-			return
-		}
-	}
-}
-
-func (s *Store) isClosing() bool {
-	select {
-	case <-s.closing:
-		return true
-	default:
-		return false
-	}
+		return err
+	}}
+	s.sweeps.Start()
+	s.sweeps.Prompt()
 }
 
 // sweepIfDue takes a turn that is short enough to end before its claim does.
-func (s *Store) sweepIfDue(ctx context.Context) (unfinished bool, err error) {
+func (s *Store) sweepIfDue(turn context.Context) (unfinished bool, err error) {
+	ctx := context.WithoutCancel(turn)
 	schedule := &node{path: s.sweepPath()}
 	if schedule.contents, err = s.read(ctx, schedule.path); err != nil {
 		if errors.Is(err, zk.ErrNoNode) {
@@ -66,7 +52,7 @@ func (s *Store) sweepIfDue(ctx context.Context) (unfinished bool, err error) {
 	schedule.stat.Version++
 
 	next := body{Expires: after(s.sweepEvery)}
-	if next.Resume, err = s.sweep(ctx, schedule.Resume); err != nil {
+	if next.Resume, err = s.sweep(turn, schedule.Resume); err != nil {
 		return false, err
 	}
 	if next.Resume != "" {
@@ -76,17 +62,12 @@ func (s *Store) sweepIfDue(ctx context.Context) (unfinished bool, err error) {
 	return next.Resume != "", err
 }
 
-// sweep returns the path after which to resume, or "" if it reached the end.
-func (s *Store) sweep(ctx context.Context, from string) (resume string, _ error) {
-	turn, endTurn := context.WithTimeout(ctx, s.sweepEvery/3)
+// sweep stops between two pages when its turn is over. It returns the path after which
+// to resume, or "" if it reached the end.
+func (s *Store) sweep(turn context.Context, from string) (resume string, _ error) {
+	ctx := context.WithoutCancel(turn)
+	turn, endTurn := context.WithTimeout(turn, s.sweepEvery/3)
 	defer endTurn()
-	go func() {
-		select {
-		case <-s.closing:
-			time.AfterFunc(sweepAfterClose, endTurn)
-		case <-turn.Done():
-		}
-	}()
 
 	var pageErr error
 	err := s.walk(ctx, "", from, func(names []string) bool {

@@ -59,7 +59,7 @@ func (l *line) awaitChange(ctx context.Context, own *node, blocking []*node) err
 		case <-w.ready:
 		case <-ctx.Done():
 			return l.explain(ctx.Err())
-		case <-l.closed:
+		case <-l.life.Done():
 			return errClosed
 		}
 		if errors.Is(w.err, zk.ErrNoNode) {
@@ -88,7 +88,7 @@ func (l *line) awaitChange(ctx context.Context, own *node, blocking []*node) err
 	select {
 	case <-timer.C:
 	case <-changed.Done():
-	case <-l.closed:
+	case <-l.life.Done():
 		return errClosed
 	}
 	return ctx.Err()
@@ -123,7 +123,7 @@ func (s *Store) watch(n *node) *watch {
 		select {
 		case <-events:
 		case <-poll:
-		case <-s.closed:
+		case <-s.life.Done():
 		}
 	}()
 	return w

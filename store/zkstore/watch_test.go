@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/queue"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
@@ -30,11 +29,7 @@ func TestBlockersFollowTheReferenceRule(t *testing.T) {
 			ahead = append(ahead, n)
 		}
 		canHold := func(nodes []*node) bool {
-			var entries []queue.Entry
-			for _, n := range nodes {
-				entries = append(entries, queue.Entry{Mode: n.mode, Limit: n.limit})
-			}
-			return queue.CanHold(entries, k.mode, k.limit)
+			return holders(append(slices.Clone(nodes), &node{kind: k})) > len(nodes)
 		}
 		// A waiter sleeps until a blocker goes, so the others' going must not be enough.
 		if blocking := blockers(ahead, k); (len(blocking) == 0) != canHold(ahead) || canHold(blocking) != canHold(ahead) {

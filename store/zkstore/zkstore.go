@@ -27,6 +27,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
 
 // DefaultRoot is the node under which locks are kept unless another is named.
@@ -48,12 +50,12 @@ type Options struct {
 type Store struct {
 	config
 
-	closing   chan struct{} // closed when Close begins
-	closed    chan struct{} // closed when calls must fail
-	swept     chan struct{} // closed when the sweeper has stopped
+	life      context.Context // ends when calls must fail
+	end       context.CancelFunc
 	closeOnce sync.Once
+	sweeps    sweep.Schedule
 
-	changes  chan *change
+	changes  batch.Batcher[*change]
 	prepared atomic.Bool // the nodes of the layout are believed to exist
 	stamp    atomic.Pointer[stamp]
 	sole     sync.Map // driver.Ref to soleEntry
@@ -77,7 +79,7 @@ func New(conn *zk.Conn, opts Options) (*Store, error) {
 	}
 	c.conn = conn
 	s := start(c)
-	go s.sweepUntilClosed()
+	s.startSweeps()
 	return s, nil
 }
 
@@ -92,31 +94,29 @@ func (o Options) config() (config, error) {
 	return c, c.checkRoot()
 }
 
-// start leaves it to its caller to run the sweeper, which Close waits for.
+// start leaves it to its caller to start the sweeps.
 func start(c config) *Store {
-	s := &Store{
-		config: c, changes: make(chan *change, maxRound),
-		closing: make(chan struct{}), closed: make(chan struct{}), swept: make(chan struct{}),
-	}
+	s := &Store{config: c}
+	s.life, s.end = context.WithCancel(context.Background())
+	// One batch ends before the next begins, so a clean-up never overtakes the change
+	// that its caller gave up on.
+	s.changes = batch.Batcher[*change]{Life: s.life, Send: s.sendAll, MaxSize: maxBatch, Gather: true}
 	s.stamp.Store(new(stamp))
-	go s.commitUntilClosed()
 	return s
 }
 
 // Abilities implements [driver.Store]. The slack is the rounding of times to the
 // server's milliseconds.
-func (s *Store) Abilities() driver.Abilities { return driver.Abilities{Slack: 2 * time.Millisecond} }
+func (s *Store) Abilities() driver.Abilities {
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, Slack: 2 * time.Millisecond}
+}
 
 // Close implements [driver.Store]. If a sweep is under way it lets that make some
 // progress, since a store may have no clients but short-lived ones.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
-		close(s.closing)
-		select {
-		case <-s.swept:
-		case <-time.After(sweepWaitAtClose):
-		}
-		close(s.closed)
+		s.sweeps.Close()
+		s.end()
 		if s.servers != nil {
 			s.conn.Close()
 		}
@@ -141,7 +141,7 @@ func (s *Store) await(ctx context.Context, done <-chan error) error {
 		return s.explain(err)
 	case <-ctx.Done():
 		return s.explain(ctx.Err())
-	case <-s.closed:
+	case <-s.life.Done():
 		return errClosed
 	}
 }

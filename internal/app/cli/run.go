@@ -228,7 +228,7 @@ func (f *runFlags) conclude(name string, ending watchdog.Ending, released error)
 	if ending.Survivors {
 		return exitWith(exitLost, fmt.Errorf("%w; what could not be stopped runs on without it", cmp.Or(released, fmt.Errorf("%w: %q", holdfast.ErrLost, name))))
 	}
-	if ending.Stragglers {
+	if ending.Leftovers {
 		say("stopped processes that the command left running; start a daemon with setsid")
 	}
 	switch lost := errors.Is(released, holdfast.ErrLost); {

@@ -20,8 +20,8 @@ import (
 	"github.com/holdfast-lock/holdfast/store/memstore"
 )
 
-// deafen makes a socket drop all that arrives, so that it acknowledges nothing.
-func deafen(conn *net.TCPConn) error {
+// dropIncoming makes a socket drop all that arrives, so that it acknowledges nothing.
+func dropIncoming(conn *net.TCPConn) error {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return err
@@ -52,7 +52,7 @@ func TestHoldOutlastsANetworkThatFailsButNotAHangUp(t *testing.T) {
 		fault func(*net.TCPConn) error
 		want  holdfast.State
 	}{
-		"cut-off": {deafen, holdfast.StateHeld},
+		"cut-off": {dropIncoming, holdfast.StateHeld},
 		"closed":  {(*net.TCPConn).Close, holdfast.StateFree},
 		"reset":   {func(conn *net.TCPConn) error { return errors.Join(conn.SetLinger(0), conn.Close()) }, holdfast.StateFree},
 	} {

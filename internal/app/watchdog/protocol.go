@@ -86,8 +86,8 @@ type Ending struct {
 	StartError syscall.Errno // if not 0, the command never ran
 	Status     syscall.WaitStatus
 	Stopped    Reason
-	// Stragglers is set if the command exited and left processes that had to be stopped.
-	Stragglers bool
+	// Leftovers is set if the command exited and left processes that had to be stopped.
+	Leftovers bool
 	// Survivors is set if processes that could not be stopped have outlived the deadline.
 	Survivors bool
 	// Interrupted is set if the terminal signalled the command; see [Command.NoticeInterrupt].

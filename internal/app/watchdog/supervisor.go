@@ -21,7 +21,7 @@ const (
 // A supervisor decides when the command and its descendants are stopped.
 type supervisor struct {
 	tree     tree
-	witness  witness
+	detector interruptDetector
 	grace    instant
 	deadline instant // of the lease
 	limit    instant // of --at-most
@@ -43,7 +43,7 @@ func newSupervisor(command int, o order) *supervisor {
 		s.limit = now() + instant(o.AtMost)
 	}
 	if o.NoticeInterrupt {
-		s.witness = startWitness(command)
+		s.detector = startInterruptDetector(command)
 	}
 	return s
 }
@@ -54,7 +54,7 @@ func (s *supervisor) supervise(orders <-chan order, children <-chan child, repor
 	for children != nil || s.tree.groupLives() {
 		nap := min(s.enforce(), longestNap)
 		// Usually children closes first, which spares the look at every process.
-		if now()-instant(shortestNap) >= s.exitedAt && !s.cutShort && s.witness.pid == 0 && !s.tree.hasLeftovers() {
+		if now()-instant(shortestNap) >= s.exitedAt && !s.cutShort && s.detector.pid == 0 && !s.tree.hasLeftovers() {
 			return
 		}
 		if t := now(); t-instant(deathWait) >= s.killedAt {
@@ -91,9 +91,9 @@ func (s *supervisor) onChild(c child, report func(Event)) {
 	case c.pid == s.tree.group:
 		s.ending.Status, s.exitedAt = c.status, now()
 		s.cutShort = s.cutShort || c.status.Signaled()
-		s.witness.dismiss()
-	case c.pid != 0 && c.pid == s.witness.pid && !c.status.Stopped():
-		s.witness.pid, s.ending.Interrupted = 0, sawInterrupt(c.status)
+		s.detector.stop()
+	case c.pid != 0 && c.pid == s.detector.pid && !c.status.Stopped():
+		s.detector.pid, s.ending.Interrupted = 0, sawInterrupt(c.status)
 		s.cutShort = s.cutShort || s.ending.Interrupted
 	}
 }
@@ -142,7 +142,7 @@ func (s *supervisor) stop(reason Reason) {
 		return
 	}
 	if s.exited() {
-		s.ending.Stragglers = true
+		s.ending.Leftovers = true
 	} else {
 		s.ending.Stopped, s.cutShort = reason, true
 	}

@@ -14,13 +14,13 @@ import (
 type fault struct {
 	name   string
 	loss   history.Loss
-	aim    func(*run) []*seat // nil for a fault of the store
-	inject func(r *run, victims []*seat)
+	aim    func(*run) []*workerSlot // nil for a fault of the store
+	inject func(r *run, victims []*workerSlot)
 }
 
 // storeFault is a fault that all workers feel.
 func storeFault(name string, loss history.Loss, inject func(*run)) fault {
-	return fault{name: name, loss: loss, inject: func(r *run, _ []*seat) { inject(r) }}
+	return fault{name: name, loss: loss, inject: func(r *run, _ []*workerSlot) { inject(r) }}
 }
 
 var workerFaults = []fault{
@@ -30,12 +30,12 @@ var workerFaults = []fault{
 	{name: "SIGSTOP a waiter", aim: (*run).aWaiter, inject: freeze},
 }
 
-func kill(_ *run, victims []*seat) {
+func kill(_ *run, victims []*workerSlot) {
 	victims[0].kill()
 	victims[0].start()
 }
 
-func freeze(r *run, victims []*seat) {
+func freeze(r *run, victims []*workerSlot) {
 	victims[0].signal(syscall.SIGSTOP)
 	r.outlastTTL()
 	victims[0].signal(syscall.SIGCONT)
@@ -49,7 +49,7 @@ var (
 var networkFaults = []fault{
 	networkFault("delay", delay),
 	// Where only some are delayed, the others can win every race for a name.
-	{name: "delay all workers", aim: func(r *run) []*seat { return r.seats }, inject: func(r *run, victims []*seat) {
+	{name: "delay all workers", aim: func(r *run) []*workerSlot { return r.slots }, inject: func(r *run, victims []*workerSlot) {
 		during(victims, testserver.Fault{Delay: 250 * time.Millisecond}, r.outlastTTL)
 		during(victims, testserver.Fault{})
 	}},
@@ -58,11 +58,11 @@ var networkFaults = []fault{
 	networkFault("drop both ways", dropBoth),
 	networkFault("delay, then drop both ways", delay, dropBoth),
 	// Two spells, so that the requests have timed out and been cleaned up after.
-	{name: "deliver requests late", aim: (*run).aHolderAndMaybeMore, inject: func(r *run, victims []*seat) {
+	{name: "deliver requests late", aim: (*run).aHolderAndMaybeMore, inject: func(r *run, victims []*workerSlot) {
 		during(victims, testserver.Fault{HoldRequests: true}, r.outlastTTL, r.outlastTTL)
 		during(victims, testserver.Fault{})
 	}},
-	{name: "reset connections", aim: (*run).aHolderAndMaybeMore, inject: func(r *run, victims []*seat) {
+	{name: "reset connections", aim: (*run).aHolderAndMaybeMore, inject: func(r *run, victims []*workerSlot) {
 		for range 10 {
 			for _, s := range victims {
 				for _, proxy := range s.proxies {
@@ -76,7 +76,7 @@ var networkFaults = []fault{
 
 // networkFault goes through the phases, each for longer than a TTL.
 func networkFault(name string, phases ...testserver.Fault) fault {
-	return fault{name: name, aim: (*run).aHolderAndMaybeMore, inject: func(r *run, victims []*seat) {
+	return fault{name: name, aim: (*run).aHolderAndMaybeMore, inject: func(r *run, victims []*workerSlot) {
 		for _, phase := range phases {
 			during(victims, phase, r.outlastTTL)
 		}
@@ -84,7 +84,7 @@ func networkFault(name string, phases ...testserver.Fault) fault {
 	}}
 }
 
-func during(victims []*seat, network testserver.Fault, spells ...func()) {
+func during(victims []*workerSlot, network testserver.Fault, spells ...func()) {
 	for _, s := range victims {
 		s.setNetwork(network)
 	}
@@ -93,29 +93,29 @@ func during(victims []*seat, network testserver.Fault, spells ...func()) {
 	}
 }
 
-func (r *run) aHolder() []*seat {
+func (r *run) aHolder() []*workerSlot {
 	slow := r.rand.IntN(2) == 0
-	return r.seatWith(func(op *history.Op) bool {
+	return r.slotWith(func(op *history.Op) bool {
 		return op.Granted != history.Never && slow == (op.Names[0] == slowName)
 	})
 }
 
-func (r *run) aWaiter() []*seat {
-	return r.seatWith(func(op *history.Op) bool { return op.Granted == history.Never && op.Names[0] == slowName })
+func (r *run) aWaiter() []*workerSlot {
+	return r.slotWith(func(op *history.Op) bool { return op.Granted == history.Never && op.Names[0] == slowName })
 }
 
-func (r *run) aHolderAndMaybeMore() []*seat {
+func (r *run) aHolderAndMaybeMore() []*workerSlot {
 	victims := r.aHolder()
 	if r.rand.IntN(3) == 0 {
-		victims = append(victims, r.seats[(victims[0].number+1)%workerCount])
+		victims = append(victims, r.slots[(victims[0].number+1)%workerCount])
 	}
 	return victims
 }
 
-func (r *run) seatWith(wanted func(*history.Op) bool) []*seat {
+func (r *run) slotWith(wanted func(*history.Op) bool) []*workerSlot {
 	for deadline := time.Now().Add(testserver.Patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		if worker, found := r.workerWith(wanted); found {
-			return []*seat{r.seats[worker]}
+			return []*workerSlot{r.slots[worker]}
 		}
 	}
 	r.Fatalf("no worker was in a state for the next fault")

@@ -19,11 +19,11 @@ const smallDiskLimit = 64 << 20
 
 func startFiles(r *run) rig {
 	faults := []fault{storeFault("cut every write short", history.LosesNothing, func(r *run) {
-		for _, s := range r.seats {
+		for _, s := range r.slots {
 			s.tell(cutWrites)
 		}
 		r.outage()
-		for _, s := range r.seats {
+		for _, s := range r.slots {
 			s.tell(allowWrites)
 		}
 	})}

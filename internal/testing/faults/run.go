@@ -60,7 +60,7 @@ type run struct {
 	rand      *rand.Rand
 	ledger    string
 	workerLog *os.File
-	seats     []*seat
+	slots     []*workerSlot
 	lives     int
 }
 
@@ -90,13 +90,13 @@ func Run(o testserver.Owner, config Config) *history.History {
 	r.record(history.Event{Kind: history.Began, Terms: &r.terms})
 	r.ledger = serveLedger(o, r.record)
 	for number := range workerCount {
-		r.seats = append(r.seats, r.newSeat(number))
+		r.slots = append(r.slots, r.newWorkerSlot(number))
 	}
 
 	if r.awaitService() && r.injectFaults() && ours {
-		r.checkAftermath()
+		r.checkCleanup()
 	}
-	for _, s := range r.seats {
+	for _, s := range r.slots {
 		s.kill()
 	}
 	must(o, r.flush())
@@ -124,7 +124,7 @@ func (r *run) injectFaults() bool {
 		}
 		time.Sleep(r.terms.TTL/4 + r.upTo(r.terms.TTL/2))
 		f := all[n%len(all)]
-		var victims []*seat
+		var victims []*workerSlot
 		if f.aim != nil {
 			victims = f.aim(r)
 		}

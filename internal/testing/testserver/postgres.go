@@ -101,7 +101,7 @@ func (p *Postgres) Freeze() {
 	p.Process.Freeze()
 	// Until it has stopped, the postmaster can start another child.
 	Await(p.owner, "the postmaster to stop", func() error {
-		if state, _ := p.family(); p.Running() && !strings.HasPrefix(state, "T") {
+		if state, _ := p.processes(); p.Running() && !strings.HasPrefix(state, "T") {
 			return fmt.Errorf("its state is %q", state)
 		}
 		return nil
@@ -138,15 +138,15 @@ func (p *Postgres) Restart() {
 }
 
 func (p *Postgres) signalChildren(signal syscall.Signal) (count int) {
-	_, children := p.family()
+	_, children := p.processes()
 	for _, pid := range children {
 		_ = syscall.Kill(pid, signal)
 	}
 	return len(children)
 }
 
-// family returns the postmaster's state, as ps shows it, and its live children.
-func (p *Postgres) family() (state string, children []int) {
+// processes returns the postmaster's state, as ps shows it, and its live children.
+func (p *Postgres) processes() (state string, children []int) {
 	if !p.Running() {
 		return "", nil
 	}

@@ -1,15 +1,9 @@
-// Package sqltable is the store that MySQL and PostgreSQL share. The packages
-// mysqlstore and pgstore supply the statements, as a [Database].
+// Package sqltable keeps the records of package recordstore as the rows of one table.
+// The packages mysqlstore and pgstore supply the statements, as a [Database].
 //
-// A name's whole queue is one row. A client computes the row's next value with
-// package queue and saves it with one autocommit statement, which takes effect
-// only if the row is still what the client took it for and the server's clock
-// is where the client took it to be. No transaction is ever open on a
-// name, so a frozen client holds no lock on its row.
-//
-// Since the server checks both assumptions, a client may guess them and not read
-// first: that a name is vacant, or still as this client left it. A right guess
-// makes a take or a release one statement, and a wrong one costs a read.
+// A row is saved with one autocommit statement, which takes effect only if the row is
+// still what the client took it for and the server's clock is where the client took it
+// to be. No transaction is ever open on a name, so a frozen client holds no row lock.
 package sqltable
 
 import (
@@ -19,6 +13,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // A Database runs the statements of one dialect on one table. Each statement
@@ -35,11 +30,13 @@ type Database interface {
 	// Sweep deletes up to limit rows, but never [FloorName], in which Ends and
 	// ParkedUntil are at most cutoff, and Token is at most floor.
 	Sweep(ctx context.Context, cutoff queue.Time, floor int64, limit int) (deleted int, err error)
+	// Delete deletes a row if it has the version.
+	Delete(ctx context.Context, name string, version int64) error
 	// CreateTable makes the table unless it exists, also if others do so at once.
 	CreateTable(ctx context.Context) error
 	// Listen calls ready and then hands wake each [Write.Wake] that any client
-	// applies, until it fails. It returns [ErrNoPush] if it never can.
-	Listen(ctx context.Context, ready func(), wake func(hint string)) error
+	// applies, until it fails. It returns [errors.ErrUnsupported] if it never can.
+	Listen(ctx context.Context, ready func(), wake func(notice string)) error
 	// Diagnose describes the server and its settings. The table may be missing.
 	Diagnose(ctx context.Context) (driver.Report, error)
 	// Waits returns the record of what the statements wait for.
@@ -48,9 +45,11 @@ type Database interface {
 	Close() error
 }
 
-// MaxBatch is the most names in one statement. MySQL reports the outcome of a
-// write as one bit a row, in a signed 64-bit number of which it needs one more bit.
-const MaxBatch = 62
+// The limits of package recordstore that statements rely on.
+const (
+	MaxBatch  = recordstore.MaxBatch
+	FloorName = recordstore.FloorName
+)
 
 // A Row is what the table holds for a name.
 type Row struct {
@@ -65,9 +64,6 @@ type Row struct {
 	State []byte
 }
 
-// maxToken leaves room to count on without overflow.
-const maxToken = math.MaxInt64 - 1<<50
-
 // ParseRow makes a row of columns in text form, with "" for NULL. A number that
 // Holdfast cannot have written gives a row that is refused, never a vacant one.
 func ParseRow(name, version, token, ends string, state []byte) Row {
@@ -78,7 +74,7 @@ func ParseRow(name, version, token, ends string, state []byte) Row {
 		return otherwise
 	}
 	return Row{
-		Name: name, Version: max(number(version, 0), 0), Token: min(number(token, maxToken), maxToken),
+		Name: name, Version: max(number(version, 0), 0), Token: number(token, math.MaxInt64),
 		Ends: queue.Time(number(ends, math.MaxInt64)), State: state,
 	}
 }

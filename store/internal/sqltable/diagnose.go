@@ -3,21 +3,19 @@ package sqltable
 import (
 	"context"
 	"errors"
-	"time"
+	"math"
+	"math/rand/v2"
 
 	"github.com/holdfast-lock/holdfast/driver"
 )
 
-// Diagnose implements [driver.Store]. It creates the table if that is missing.
-func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
-	ctx, cancel := s.bind(ctx)
-	defer cancel()
-	began := time.Now()
-	refusal := s.rehearse(ctx)
+// Describe implements [recordstore.Backend]. It creates the table if that is missing.
+func (b Backend) Describe(ctx context.Context) (driver.Report, error) {
+	refusal := b.tryEachStatement(ctx)
 	if refusal != nil && !driver.IsRefusal(refusal) {
-		return driver.Report{}, s.db.Waits().explain(refusal, began)
+		return driver.Report{}, refusal
 	}
-	report, err := s.db.Diagnose(ctx)
+	report, err := b.Diagnose(ctx)
 	if err != nil {
 		return driver.Report{}, err
 	}
@@ -34,15 +32,18 @@ func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
 	return report, nil
 }
 
-// rehearse runs each kind of statement, with conditions that never hold. Nothing
-// else would show that the sweeper lacks its rights.
-func (s *Store) rehearse(ctx context.Context) error {
-	if _, err := s.readRows(ctx, nil); err != nil {
-		return err
+// tryEachStatement gives them conditions that never hold. Nothing else would show that
+// the sweep lacks its rights.
+func (b Backend) tryEachStatement(ctx context.Context) error {
+	_, err := b.Read(ctx, []string{FloorName})
+	if errors.Is(err, ErrNoTable) {
+		err = b.ensureTable(ctx)
 	}
-	if _, err := s.writeRows(ctx, []Write{replacement(Row{Name: FloorName}, moment{})}); err != nil {
-		return err
+	if err == nil {
+		_, err = b.Write(ctx, []Write{{Row: Row{Name: FloorName, Version: 1 + rand.Int64N(math.MaxInt64)}}})
 	}
-	_, err := s.db.Sweep(ctx, -1, -1, 1)
+	if err == nil || errors.Is(err, ErrCollided) {
+		_, err = b.Sweep(ctx, -1, -1, 1)
+	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // The kinds of error that a store acts on. A [Database] attaches them with [Mark].
@@ -21,15 +22,13 @@ var (
 	ErrCollided = errors.New("statement collided with another")
 	// ErrUndone means that the server undid the statement, perhaps because of
 	// just one of its rows.
-	ErrUndone = errors.New("statement was undone")
+	ErrUndone = recordstore.ErrUndone
 	// ErrLocked means that the server undid the statement because another session
 	// has locked the table or, if that took [RowLockWait], perhaps just a row.
 	ErrLocked = errors.New("table or row is locked")
 	// ErrReadOnly means that the server takes no writes. It is the answer to reads
 	// too, since a replica can be behind.
 	ErrReadOnly = errors.New("server is read-only")
-	// ErrNoPush means that this database cannot wake waiters.
-	ErrNoPush = errors.New("notifications are not available")
 )
 
 // Mark returns an error that reads as err and also matches kind.

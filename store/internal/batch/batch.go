@@ -1,0 +1,239 @@
+// Package batch lets requests that overlap in time share a round trip. Nothing waits
+// for a batch to fill: a request goes at once if it can, and otherwise with all that
+// have gathered when a batch comes back.
+package batch
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+)
+
+// DefaultTimeout bounds the batch of a request whose context has no deadline.
+const DefaultTimeout = 10 * time.Second
+
+// A Batcher sends requests of one type. Set its exported fields before its first use.
+type Batcher[T any] struct {
+	// Life ends every batch and every wait.
+	Life context.Context
+	// Send carries out a batch, and stores each request's result in that request.
+	Send func(context.Context, []T)
+	// MaxSize bounds the requests in a batch, and MaxBytes the sum of their Bytes if that is set.
+	MaxSize, MaxBytes int
+	Bytes             func(T) int
+	// Parallel is how many batches may be under way. One after the first needs
+	// MinParallel requests.
+	Parallel, MinParallel int
+	// StalledAfter, if set, is when batches stop holding back the next, so that a dead
+	// connection delays only its own. MaxStalled, if set, still bounds their number.
+	StalledAfter time.Duration
+	MaxStalled   int
+	// Gather lets the callers that a batch has woken send again before the next batch
+	// goes, which keeps them from splitting into groups that take turns.
+	Gather bool
+
+	mu             sync.Mutex
+	urgent, others []*Pending[T]
+	underWay       []time.Time // when each batch was sent, oldest first
+	stallWatched   bool
+}
+
+// A Pending is a request that waits to be sent or answered. It may be submitted again
+// once Submit has returned nil.
+type Pending[T any] struct {
+	Request T
+	// Urgent requests have half of each batch to themselves, and so have the others.
+	Urgent bool
+	// Abort ends the wait as the context does.
+	Abort <-chan struct{}
+
+	ctx  context.Context
+	done chan error
+}
+
+// Done delivers, after Submit has given up, when the request can no longer be sent and
+// any batch that has it is over.
+func (p *Pending[T]) Done() <-chan error { return p.done }
+
+// unwanted returns why the caller has stopped waiting, or nil.
+func (p *Pending[T]) unwanted() error {
+	select {
+	case <-p.Abort:
+		return context.Canceled
+	default:
+		return p.ctx.Err()
+	}
+}
+
+// Do is Submit, except that a lone request is sent on the caller's goroutine.
+func (b *Batcher[T]) Do(ctx context.Context, request T) error {
+	if b.Alone(func() { b.Send(ctx, []T{request}) }) {
+		return nil
+	}
+	return b.Submit(ctx, &Pending[T]{Request: request})
+}
+
+// Alone calls send, and counts that as a batch, if a request would go at once and alone.
+func (b *Batcher[T]) Alone(send func()) (sent bool) {
+	b.mu.Lock()
+	now := time.Now()
+	if sent = b.pending() == 0 && b.hasRoom(1, now); sent {
+		b.underWay = append(b.underWay, now)
+	}
+	b.mu.Unlock()
+	if sent {
+		send()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.end(now)
+		b.dispatch()
+	}
+	return sent
+}
+
+// Submit returns nil when Send has dealt with a request. After an error the request
+// may still be in a batch, so the caller must not touch it.
+func (b *Batcher[T]) Submit(ctx context.Context, p *Pending[T]) error {
+	if p.ctx = ctx; p.done == nil {
+		p.done = make(chan error, 1)
+	}
+	b.mu.Lock()
+	if p.Urgent {
+		b.urgent = append(b.urgent, p)
+	} else {
+		b.others = append(b.others, p)
+	}
+	// In between, nothing changes but by the end of a batch or a stall.
+	if n := b.pending(); n == 1 || n == b.MinParallel {
+		b.dispatch()
+	}
+	b.mu.Unlock()
+
+	select {
+	case err := <-p.done:
+		if err != nil {
+			p.done <- err // for Done
+		}
+		return err
+	case <-p.Abort:
+	case <-ctx.Done():
+	case <-b.Life.Done():
+	}
+	return cmp.Or(p.unwanted(), b.Life.Err())
+}
+
+// Load returns how many batches are under way, and how many requests are unsent.
+func (b *Batcher[T]) Load() (batches, unsent int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.underWay), b.pending()
+}
+
+// run sends one batch after another for as long as there is room for the next.
+func (b *Batcher[T]) run(batch []*Pending[T], sent time.Time) {
+	var requests []T
+	for len(batch) > 0 {
+		var deadline time.Time
+		for _, p := range batch {
+			own, bounded := p.ctx.Deadline()
+			if !bounded {
+				own = sent.Add(DefaultTimeout)
+			}
+			if requests = append(requests, p.Request); own.After(deadline) {
+				deadline = own
+			}
+		}
+		ctx, cancel := context.WithDeadline(b.Life, deadline)
+		b.Send(ctx, requests)
+		cancel()
+		for _, p := range batch {
+			p.done <- nil
+		}
+
+		b.mu.Lock()
+		for seen := -1; b.Gather && seen < b.pending() && b.pending() < b.MaxSize; b.mu.Lock() {
+			seen = b.pending()
+			b.mu.Unlock()
+			runtime.Gosched()
+		}
+		b.end(sent)
+		requests = requests[:0]
+		batch, sent = b.next(batch[:0])
+		b.dispatch()
+		b.mu.Unlock()
+	}
+}
+
+// The methods below need b.mu.
+
+func (b *Batcher[T]) pending() int { return len(b.urgent) + len(b.others) }
+
+func (b *Batcher[T]) end(sent time.Time) {
+	i := slices.IndexFunc(b.underWay, sent.Equal)
+	b.underWay = slices.Delete(b.underWay, i, i+1)
+}
+
+func (b *Batcher[T]) hasRoom(requests int, now time.Time) bool {
+	n := len(b.underWay)
+	return n == 0 || (n < b.Parallel && requests >= b.MinParallel) || (b.canStall() && now.Sub(b.underWay[n-1]) >= b.StalledAfter)
+}
+
+func (b *Batcher[T]) canStall() bool {
+	return b.StalledAfter > 0 && (b.MaxStalled == 0 || len(b.underWay) < b.MaxStalled)
+}
+
+// dispatch starts what has room, and sees to it that the rest goes after a stall.
+func (b *Batcher[T]) dispatch() {
+	for batch, sent := b.next(nil); len(batch) > 0; batch, sent = b.next(nil) {
+		go b.run(batch, sent)
+	}
+	if b.pending() > 0 && b.canStall() && !b.stallWatched && b.Life.Err() == nil {
+		b.stallWatched = true
+		time.AfterFunc(b.StalledAfter-time.Since(b.underWay[len(b.underWay)-1]), func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.stallWatched = false
+			b.dispatch()
+		})
+	}
+}
+
+// next fills a batch, if there is room for one, and counts it as under way.
+func (b *Batcher[T]) next(batch []*Pending[T]) (_ []*Pending[T], now time.Time) {
+	if b.pending() == 0 || b.Life.Err() != nil {
+		return nil, now
+	}
+	if now = time.Now(); !b.hasRoom(b.pending(), now) {
+		return nil, now
+	}
+	bytes := 0
+	take := func(queue []*Pending[T], limit int) []*Pending[T] {
+		n := 0
+		for ; n < len(queue) && len(batch) < limit && bytes <= b.MaxBytes; n++ {
+			if err := queue[n].unwanted(); err != nil {
+				queue[n].done <- err
+			} else if batch = append(batch, queue[n]); b.Bytes != nil {
+				bytes += b.Bytes(queue[n].Request)
+			}
+		}
+		clear(queue[:n])
+		switch {
+		case n < len(queue):
+			return queue[n:]
+		case cap(queue) <= 2*b.MaxSize:
+			return queue[:0]
+		default:
+			return nil // or a burst's array would stay for good
+		}
+	}
+	b.urgent = take(b.urgent, max(b.MaxSize/2, b.MaxSize-len(b.others)))
+	b.others = take(b.others, b.MaxSize)
+	b.urgent = take(b.urgent, b.MaxSize)
+	if len(batch) > 0 {
+		b.underWay = append(b.underWay, now)
+	}
+	return batch, now
+}

@@ -1,0 +1,76 @@
+// Package sweep says when a client looks for idle names to remove. Which client's turn
+// it is, and what is idle, is each store's business.
+package sweep
+
+import (
+	"context"
+	"time"
+)
+
+// longestClose is how long Close waits for a sweep.
+const longestClose = time.Second
+
+// A Schedule runs one sweep at a time: on a timer, and when it is prompted. Prompts are
+// how commands that live for a moment do their share.
+type Schedule struct {
+	// Every is the timer's period.
+	Every time.Duration
+	// AfterClose is how long after Close the context of a sweep ends.
+	AfterClose time.Duration
+	// Sweep's error needs no report, as the same or another client tries again.
+	Sweep func(context.Context) error
+
+	prompted, closing, stopped chan struct{}
+	cancel                     context.CancelFunc
+}
+
+// Start must be called once, before the other methods do anything.
+func (s *Schedule) Start() {
+	s.prompted, s.closing, s.stopped = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
+	s.cancel = cancel
+	go s.run(ctx)
+}
+
+func (s *Schedule) run(ctx context.Context) {
+	defer close(s.stopped)
+	ticker := time.NewTicker(s.Every)
+	defer ticker.Stop()
+	for prompts := s.prompted; ; {
+		select {
+		case <-ticker.C:
+		case <-prompts:
+		case <-s.closing:
+			if len(prompts) > 0 {
+				_ = s.Sweep(ctx)
+			}
+			return
+		}
+		// A sweep that cannot succeed is not repeated at every prompt.
+		if prompts = s.prompted; s.Sweep(ctx) != nil || ctx.Err() != nil {
+			prompts = nil
+		}
+	}
+}
+
+// Prompt asks for a sweep now, which Close does not cancel. It never blocks.
+func (s *Schedule) Prompt() {
+	select {
+	case s.prompted <- struct{}{}:
+	default:
+	}
+}
+
+// Close lets a sweep that is under way or prompted make some progress. Call it once.
+func (s *Schedule) Close() {
+	if s.cancel == nil {
+		return
+	}
+	defer s.cancel()
+	defer time.AfterFunc(s.AfterClose, s.cancel).Stop()
+	close(s.closing)
+	select {
+	case <-s.stopped:
+	case <-time.After(longestClose):
+	}
+}

@@ -1,0 +1,88 @@
+package recordstore
+
+import (
+	"sync"
+	"time"
+
+	"github.com/holdfast-lock/holdfast/internal/queue"
+)
+
+const (
+	// guessWindow is how far the backend's clock may be past a guess of it when
+	// the write arrives. Entries written on a guess last that much longer.
+	guessWindow = 100 * time.Millisecond
+	// readWindow is how long after a read a write may build on it. It is less
+	// than retention, so a record that was read as absent cannot have come, given
+	// out a token and been swept before the write arrives.
+	readWindow = 3 * time.Second
+	// maxSampleAge is when a sample of the backend's clock is too old to guess from.
+	maxSampleAge = 30 * time.Second
+)
+
+// A moment is the backend's time as a change to a queue sees it.
+//
+// What has expired by now must have expired on the backend, so now may not be
+// ahead of its clock at the write. An entry must last its TTL from when its call
+// began, so durations are lengthened by as much as now may be behind that.
+type moment struct {
+	now queue.Time
+	// behind is the clock's precision for a time that was read, and more for a guess.
+	behind  time.Duration
+	guessed bool
+	// floor is at least every token of a record that was swept.
+	floor int64
+	// asked is when the read was sent, on this machine's clock.
+	asked time.Time
+}
+
+// pad lengthens a duration, if there is one.
+func (m moment) pad(d time.Duration) time.Duration {
+	if d > 0 {
+		return d + m.behind
+	}
+	return d
+}
+
+// stale reports whether readWindow has passed since the read. The wall clock counts
+// too, since the other stands still while the machine sleeps.
+func (m moment) stale() bool {
+	return max(time.Since(m.asked), time.Since(m.asked.Round(0))) > readWindow
+}
+
+func timeOf(t time.Time) queue.Time { return queue.Time(t.UnixMicro()) }
+
+func clockTime(t queue.Time) time.Time { return time.UnixMicro(int64(t)) }
+
+// until is the latest that a write computed at this moment may take effect.
+func (m moment) until() queue.Time {
+	if m.guessed {
+		return m.now.Add(m.behind)
+	}
+	return m.now.Add(m.behind + readWindow)
+}
+
+// A clock guesses the backend's time from the last reading of it. The backend
+// checks each guess, so a bad one costs only speed. With no reading it makes none.
+type clock struct {
+	mu       sync.Mutex
+	sample   moment
+	received time.Time
+}
+
+func (c *clock) observe(sample moment) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sample, c.received = sample, time.Now()
+}
+
+func (c *clock) guess() (at moment, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	age := time.Since(c.received)
+	// A guess has an old floor, so it relies on the clock to be above swept tokens.
+	if age > maxSampleAge || c.sample.floor+floorStep >= int64(c.sample.now) {
+		return moment{}, false
+	}
+	// The discount keeps the guess behind if this machine's clock runs fast.
+	return moment{now: c.sample.now.Add(age - age/2000), behind: c.sample.behind + guessWindow, guessed: true, floor: c.sample.floor}, true
+}

@@ -1,0 +1,70 @@
+package recordstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/queue"
+)
+
+// Inspect implements [driver.Store].
+func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, error) {
+	ctx, cancel := s.bind(ctx)
+	defer cancel()
+	r := s.readAlone(ctx, name)
+	if r.err != nil {
+		return driver.Snapshot{}, s.options.Explain(r.err, r.at.asked)
+	}
+	return snapshot(r.record, r.at.now)
+}
+
+// List implements [driver.Store].
+func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snapshot) bool) error {
+	ctx, cancel := s.bind(ctx)
+	defer cancel()
+	return s.walk(ctx, prefix, func(record Record, now queue.Time) bool {
+		shot, err := snapshot(record, now)
+		if err != nil || (!shot.Idle() && !driver.IsName(record.Name)) {
+			shot = driver.Snapshot{Name: record.Name, Foreign: &driver.Foreign{Kind: "unreadable record (damaged, or in a newer Holdfast format)"}}
+		}
+		return shot.Idle() || visit(shot)
+	})
+}
+
+// walk visits each record but the floor, until visit returns false.
+func (s *Store) walk(ctx context.Context, prefix string, visit func(Record, queue.Time) bool) error {
+	for cursor, more := "", true; more && ctx.Err() == nil; more = cursor != "" {
+		began := time.Now()
+		bounded, cancel := context.WithTimeout(ctx, driver.PageTimeout)
+		page, err := s.backend.List(bounded, prefix, cursor)
+		cancel()
+		if err != nil {
+			return s.options.Explain(err, began)
+		}
+		for _, record := range page.Records {
+			if record.Name != FloorName && !visit(record, timeOf(page.Now)) {
+				return nil
+			}
+		}
+		cursor = page.Next
+	}
+	return ctx.Err()
+}
+
+func snapshot(record Record, now queue.Time) (driver.Snapshot, error) {
+	state, err := decode(record, nil, moment{now: now})
+	if err != nil {
+		return driver.Snapshot{}, err
+	}
+	return state.Snapshot(record.Name, now), nil
+}
+
+// Diagnose implements [driver.Store].
+func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
+	ctx, cancel := s.bind(ctx)
+	defer cancel()
+	began := time.Now()
+	report, err := s.backend.Describe(ctx)
+	return report, s.options.Explain(err, began)
+}

@@ -1,0 +1,168 @@
+package recordstore
+
+import (
+	"cmp"
+	"context"
+	"math/bits"
+	"time"
+
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/queue"
+)
+
+const (
+	minPoll = time.Millisecond
+	// maxPoll is the longest pause for the waiter who is next in line.
+	maxPoll = 100 * time.Millisecond
+	// pushedPoll is the pause while notifications work, in case one goes missing.
+	pushedPoll = time.Second
+	// pollTimeout is short because the name's other calls wait behind a poll.
+	pollTimeout = 2 * time.Second
+)
+
+// A watch is the local waiters of a name, who share one poll. Store.mu guards it.
+type watch struct {
+	waiters map[string]*waiter
+	timer   *time.Timer
+	pollDue bool
+	// lastToken and movedAt tell when the name last changed hands.
+	lastToken int64
+	movedAt   time.Time
+}
+
+// A waiter lasts from its Join until it is seen not to wait, so that it is
+// looked after between two calls of Watch.
+type waiter struct {
+	digest string
+	// sinceAttempt is the first of the slot's attempts that can tell where the
+	// waiter stands. One that was already under way may be older than its entry.
+	sinceAttempt int
+
+	done   chan struct{} // closed once answer or err is set
+	answer driver.Answer
+	err    error
+}
+
+// Watch implements [driver.Store]. It holds no connection while it waits.
+func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error) {
+	s.mu.Lock()
+	if s.closed {
+		s.mu.Unlock()
+		return driver.Answer{}, errClosed
+	}
+	n := s.slot(ref.Name)
+	w := n.waiters[ref.ID]
+	if w == nil {
+		w = s.addWaiter(n, ref.ID)
+		w.sinceAttempt = n.attempts + 1
+		s.pollNow(n)
+	}
+	s.mu.Unlock()
+
+	select {
+	case <-w.done:
+		return w.answer, w.err
+	case <-ctx.Done():
+		return driver.Answer{}, ctx.Err()
+	}
+}
+
+// The methods below need s.mu.
+
+func (s *Store) addWaiter(n *slot, id string) *waiter {
+	if n.waiters == nil {
+		n.waiters = map[string]*waiter{}
+	}
+	w := n.waiters[id]
+	if w == nil {
+		w = &waiter{digest: digestOf(id), done: make(chan struct{})}
+		n.waiters[id], s.byDigest[w.digest] = w, n
+	}
+	return w
+}
+
+func (s *Store) endWait(n *slot, id string, answer driver.Answer, err error) {
+	w := n.waiters[id]
+	w.answer, w.err = answer, err
+	close(w.done)
+	delete(n.waiters, id)
+	delete(s.byDigest, w.digest)
+	if len(n.waiters) == 0 && n.timer != nil {
+		n.timer.Stop()
+	}
+}
+
+func (s *Store) dismissWaiters(n *slot, err error) {
+	for id := range n.waiters {
+		s.endWait(n, id, driver.Answer{}, err)
+	}
+}
+
+// informWaiters ends the waits that a confirmed state has decided, and plans the
+// next poll for the rest.
+func (s *Store) informWaiters(n *slot, state *queue.State, now queue.Time) {
+	if len(n.waiters) == 0 {
+		return
+	}
+	stillWaiting := map[string]bool{}
+	place, firstPlace := 0, 0
+	for i := range state.Entries {
+		if e := &state.Entries[i]; e.Token == 0 {
+			place++
+			if n.waiters[e.ID] != nil {
+				stillWaiting[e.ID] = true
+				firstPlace = cmp.Or(firstPlace, place)
+			}
+		}
+	}
+	for id, w := range n.waiters {
+		if !stillWaiting[id] && w.sinceAttempt <= n.attempts {
+			s.endWait(n, id, state.Poll(id, now), nil)
+		}
+	}
+	if len(stillWaiting) == 0 {
+		return
+	}
+
+	s.startListener()
+	if state.LastToken != n.lastToken {
+		n.lastToken, n.movedAt = state.LastToken, time.Now()
+	}
+	// Nobody announces an expiry.
+	pause := max(state.NextExpiry().Sub(now), minPoll, s.options.ClockPrecision/10)
+	if s.listener != listening {
+		pause = min(pause, untilMultiple(pollPause(time.Since(n.movedAt), firstPlace)))
+	} else if !s.options.Local {
+		pause = min(pause, untilMultiple(pushedPoll))
+	}
+	if n.timer != nil {
+		n.timer.Reset(pause)
+		return
+	}
+	n.timer = time.AfterFunc(pause, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pollNow(n)
+	})
+}
+
+func (s *Store) pollNow(n *slot) {
+	if len(n.waiters) > 0 {
+		n.pollDue = true
+		s.startServing(n)
+	}
+}
+
+// pollPause grows with the time that the holder has had the name and with the
+// waiter's place in line, counted from 1. Both tell how far off its turn is.
+func pollPause(held time.Duration, place int) time.Duration {
+	perPlace := min(max(held/4, minPoll), maxPoll)
+	return min(perPlace*time.Duration(place), 2*maxPoll+5*time.Millisecond*time.Duration(place))
+}
+
+// untilMultiple shortens a pause to end at a round time, at which the polls of
+// other names fall due too and share its request.
+func untilMultiple(pause time.Duration) time.Duration {
+	step := time.Duration(1) << (bits.Len64(uint64(pause)) - 1)
+	return step - time.Duration(time.Now().UnixNano())%step
+}

@@ -70,6 +70,9 @@ func codeBlocks(t *testing.T, page string) (blocks []string) {
 		t.Fatal(err)
 	}
 	_ = ast.Walk(goldmark.DefaultParser().Parse(text.NewReader(source)), func(n ast.Node, entering bool) (ast.WalkStatus, error) {
+		if fenced, ok := n.(*ast.FencedCodeBlock); ok && string(fenced.Language(source)) == "mermaid" {
+			return ast.WalkSkipChildren, nil // a diagram
+		}
 		if entering && (n.Kind() == ast.KindCodeBlock || n.Kind() == ast.KindFencedCodeBlock) {
 			blocks = append(blocks, string(n.Lines().Value(source)))
 		}

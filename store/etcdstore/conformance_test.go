@@ -17,7 +17,7 @@ import (
 // machine a short lease runs out while the other tests start their servers.
 
 func TestConformanceOnOneMember(t *testing.T) {
-	drivertest.Run(t, harness(t, shared()))
+	drivertest.Run(t, harness(t, shared(t)))
 }
 
 func TestConformanceOnThreeMembers(t *testing.T) {

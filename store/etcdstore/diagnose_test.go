@@ -24,7 +24,7 @@ func wantFinding(t *testing.T, s *Store, danger bool, text string) {
 func TestDiagnoseNoticesAddressesOfTwoClusters(t *testing.T) {
 	t.Parallel()
 	other := testserver.StartEtcd(t, 1)
-	wantFinding(t, openStore(t, urlOf(newPrefix(), shared().Addrs()[0], other.Addrs()[0])), true, "different clusters")
+	wantFinding(t, openStore(t, urlOf(newPrefix(), shared(t).Addrs()[0], other.Addrs()[0])), true, "different clusters")
 }
 
 func TestDiagnoseWarnsAtFourFifthsOfTheQuota(t *testing.T) {

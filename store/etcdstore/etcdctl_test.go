@@ -18,7 +18,7 @@ import (
 
 // etcdctlLock starts "etcdctl lock", which prints its key once it holds.
 func etcdctlLock(t *testing.T, name string) (holds <-chan struct{}, release func()) {
-	cmd := exec.Command(testserver.Program(t, "etcdctl"), "--endpoints", shared().Addrs()[0], "lock", name)
+	cmd := exec.Command(testserver.Program(t, "etcdctl"), "--endpoints", shared(t).Addrs()[0], "lock", name)
 	cmd.Env = []string{"ETCDCTL_API=3"}
 	out := must(cmd.StdoutPipe())(t)
 	if err := cmd.Start(); err != nil {
@@ -47,7 +47,7 @@ func wantHolds(t *testing.T, holds <-chan struct{}) {
 }
 
 func TestEtcdctlLockAndHoldfastExcludeEachOther(t *testing.T) {
-	s, name := openStore(t, urlOf("", shared().Addrs()...)), newPrefix()
+	s, name := openStore(t, urlOf("", shared(t).Addrs()...)), newPrefix()
 	first, second := newJoin(name), newJoin(name)
 	join(t, s, first, driver.Holding)
 	holds, release := etcdctlLock(t, name)
@@ -74,7 +74,7 @@ func TestEtcdctlLockAndHoldfastExcludeEachOther(t *testing.T) {
 }
 
 func TestLongerNamesDoNotInterfere(t *testing.T) {
-	s, name := openStore(t, urlOf("", shared().Addrs()...)), newPrefix()
+	s, name := openStore(t, urlOf("", shared(t).Addrs()...)), newPrefix()
 	join(t, s, newJoin(name+"/ours"), driver.Holding)
 	holds, release := etcdctlLock(t, name)
 	wantHolds(t, holds)

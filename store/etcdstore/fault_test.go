@@ -21,7 +21,7 @@ const brief = 300 * time.Millisecond
 
 // proxied returns a store behind a proxy, and one on the same keys that is not.
 func proxied(t *testing.T) (s *Store, p *tap, proxy *testserver.Proxy, direct *Store) {
-	prefix, addr := newPrefix(), shared().Addrs()[0]
+	prefix, addr := newPrefix(), shared(t).Addrs()[0]
 	proxy = testserver.NewProxy(t, addr)
 	s, p = tapped(t, urlOf(prefix, proxy.Addr))
 	return s, p, proxy, openStore(t, urlOf(prefix, addr))

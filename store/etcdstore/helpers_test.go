@@ -22,10 +22,15 @@ import (
 )
 
 var (
-	scope testserver.Scope
-	// shared is one member for the tests that do it no harm.
-	shared = sync.OnceValue(func() *testserver.Etcd { return testserver.StartEtcd(&scope, 1) })
+	scope       testserver.Scope
+	startShared = sync.OnceValue(func() *testserver.Etcd { return testserver.StartEtcd(&scope, 1) })
 )
+
+// shared is one member for the tests that do it no harm.
+func shared(t *testing.T) *testserver.Etcd {
+	testserver.SkipIfShort(t, "it needs etcd")
+	return startShared()
+}
 
 func TestMain(m *testing.M) {
 	code := m.Run()
@@ -167,4 +172,4 @@ func tapped(t *testing.T, url string) (*Store, *tap) {
 	return s, p
 }
 
-func sharedURL() string { return urlOf(newPrefix(), shared().Addrs()...) }
+func sharedURL() string { return urlOf(newPrefix(), shared(t).Addrs()...) }

@@ -41,7 +41,7 @@ func startStalledMember(t *testing.T) (addr string) {
 }
 
 func TestMemberThatOnlyReportsItsStatusIsNotServing(t *testing.T) {
-	healthy := shared().Addrs()
+	healthy := shared(t).Addrs()
 	m, client := &members{addrs: append([]string{startStalledMember(t)}, healthy...)}, rawClient(t, healthy...)
 	eventually(t, "only the healthy member to count", func() bool {
 		serving, healed := m.serving(client)
@@ -53,7 +53,7 @@ func TestMemberThatOnlyReportsItsStatusIsNotServing(t *testing.T) {
 func TestClientLeavesAMemberThatHasNoLeader(t *testing.T) {
 	t.Parallel()
 	cutOff := testserver.StartEtcd(t, 2)
-	addrs := []string{cutOff.Addrs()[0], shared().Addrs()[0]}
+	addrs := []string{cutOff.Addrs()[0], shared(t).Addrs()[0]}
 	own := New(rawClient(t, addrs...), Options{Prefix: newPrefix()})
 	defer own.Close()
 	alone := openStore(t, urlOf(newPrefix(), addrs[0]))

@@ -31,14 +31,14 @@ func TestBadURLsAreInvalidAndHideThePassword(t *testing.T) {
 
 func TestPrefixHasADefaultAndMayBeEmpty(t *testing.T) {
 	for query, want := range map[string]string{"": DefaultPrefix, "?prefix=": "", "/?prefix=/locks/": "/locks/"} {
-		if got := openStore(t, shared().URL()+query).prefix; got != want {
+		if got := openStore(t, shared(t).URL()+query).prefix; got != want {
 			t.Errorf("%q gives the prefix %q, want %q", query, got, want)
 		}
 	}
 }
 
 func TestCloseEndsCallsAndSparesTheUsersClient(t *testing.T) {
-	client := rawClient(t, shared().Addrs()...)
+	client := rawClient(t, shared(t).Addrs()...)
 	s, waiter := New(client, Options{Prefix: newPrefix()}), newJoin("a")
 	join(t, s, newJoin("a"), driver.Holding)
 	join(t, s, waiter, driver.Waiting)
@@ -52,7 +52,7 @@ func TestCloseEndsCallsAndSparesTheUsersClient(t *testing.T) {
 }
 
 func TestAbsentOrHungServerIsNamed(t *testing.T) {
-	hung := testserver.NewProxy(t, shared().Addrs()[0])
+	hung := testserver.NewProxy(t, shared(t).Addrs()[0])
 	hung.Set(testserver.Fault{DropReplies: true})
 	for _, credentials := range []string{"", "u:sesame@"} {
 		_, absent := open(within(t, patience), "etcd://"+credentials+testserver.Addr(testserver.Port(t)))

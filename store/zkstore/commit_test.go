@@ -27,7 +27,7 @@ func commits(t *testing.T, s *Store) int32 {
 
 func TestUncontendedCycleIsTwoCommitsAndLeavesNothing(t *testing.T) {
 	ctx, root := patient(t), newRoot()
-	s, req := openStore(t, urlOf(root, shared().Addrs()...)), newJoin("a", long)
+	s, req := openStore(t, urlOf(root, shared(t).Addrs()...)), newJoin("a", long)
 	before := commits(t, s)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 	must(s.Leave(ctx, driver.LeaveRequest{Ref: req.Ref}))(t)
@@ -64,7 +64,7 @@ func inOneBatch(t *testing.T, url string, n int, call func(s *Store, i int)) *St
 
 func TestOverlappingCallersShareACommit(t *testing.T) {
 	ctx := patient(t)
-	s := inOneBatch(t, urlOf(newRoot(), shared().Addrs()...), 64, func(s *Store, i int) {
+	s := inOneBatch(t, urlOf(newRoot(), shared(t).Addrs()...), 64, func(s *Store, i int) {
 		if answer, err := s.Join(ctx, newJoin(fmt.Sprint(i), long)); answer.Standing != driver.Holding {
 			t.Errorf("Join = %v, %v", answer.Standing, err)
 		}
@@ -75,7 +75,7 @@ func TestOverlappingCallersShareACommit(t *testing.T) {
 }
 
 func TestBadNameFailsOnlyItsOwnCall(t *testing.T) {
-	ctx, url := patient(t), urlOf(newRoot(), shared().Addrs()...)
+	ctx, url := patient(t), urlOf(newRoot(), shared(t).Addrs()...)
 	other := openStore(t, url)
 	must(other.conn.SetACL(path.Dir(other.namePath("0")), zk.WorldACL(zk.PermRead), -1))(t)
 	inOneBatch(t, url, 16, func(s *Store, i int) {
@@ -88,7 +88,7 @@ func TestBadNameFailsOnlyItsOwnCall(t *testing.T) {
 
 func TestLargeBatchStaysBelowThePacketLimit(t *testing.T) {
 	ctx := patient(t)
-	inOneBatch(t, urlOf(newRoot(), shared().Addrs()...), 500, func(s *Store, i int) {
+	inOneBatch(t, urlOf(newRoot(), shared(t).Addrs()...), 500, func(s *Store, i int) {
 		if _, err := s.Join(ctx, newJoin(fmt.Sprint(strings.Repeat("é", 250), i), long)); err != nil {
 			t.Error(err)
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
-func TestConformanceOnOneServer(t *testing.T) { conform(t, shared()) }
+func TestConformanceOnOneServer(t *testing.T) { conform(t, shared(t)) }
 
 func TestConformanceOnThreeServers(t *testing.T) { conform(t, testserver.StartZooKeeper(t, 3)) }
 

@@ -25,8 +25,8 @@ func eventually[T any](t *testing.T, request func() (T, error)) (result T) {
 }
 
 func TestJoinWhoseReplyIsLostFindsItsOwnEntry(t *testing.T) {
-	ctx, root, proxy := patient(t), newRoot(), testserver.NewProxy(t, shared().Addrs()[0])
-	s, conn := openStore(t, urlOf(root, proxy.Addr)), connect(t, shared().Addrs()...)
+	ctx, root, proxy := patient(t), newRoot(), testserver.NewProxy(t, shared(t).Addrs()[0])
+	s, conn := openStore(t, urlOf(root, proxy.Addr)), connect(t, shared(t).Addrs()...)
 	req := newJoin("a", long)
 	req.Wait = false
 
@@ -51,8 +51,8 @@ func TestJoinWhoseReplyIsLostFindsItsOwnEntry(t *testing.T) {
 }
 
 func TestLeaveWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
-	ctx, root, proxy := patient(t), newRoot(), testserver.NewProxy(t, shared().Addrs()[0])
-	s, conn := openStore(t, urlOf(root, proxy.Addr)), connect(t, shared().Addrs()...)
+	ctx, root, proxy := patient(t), newRoot(), testserver.NewProxy(t, shared(t).Addrs()[0])
+	s, conn := openStore(t, urlOf(root, proxy.Addr)), connect(t, shared(t).Addrs()...)
 	req := newJoin("a", long)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 
@@ -72,7 +72,7 @@ func TestLeaveWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 // The clean-up follows the Join on its connection, or else goes over a new one, and
 // the server then ignores the old.
 func TestJoinThatArrivesAfterItsCleanUpLeavesNothing(t *testing.T) {
-	ctx, root, proxy := patient(t), newRoot(), testserver.NewProxy(t, shared().Addrs()[0])
+	ctx, root, proxy := patient(t), newRoot(), testserver.NewProxy(t, shared(t).Addrs()[0])
 	s := openStore(t, urlOf(root, proxy.Addr))
 	req := newJoin("a", long)
 
@@ -97,7 +97,7 @@ func TestJoinThatArrivesAfterItsCleanUpLeavesNothing(t *testing.T) {
 }
 
 func TestLeaveRemovesTheTwinOfALateJoin(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	req := newJoin("a", long)
 	first := wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 	late := &joiner{JoinRequest: req, key: keyOf(req.ID)}
@@ -118,7 +118,7 @@ func readLine(t *testing.T, s *Store, name string) *line {
 }
 
 func TestStaleReadingRenewsNothingThatWasBroken(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	for name, now := range map[string]bool{"revoked": false, "removed": true} {
 		req := newJoin(name, long)
 		wantAnswer(t, driver.Holding)(s.Join(ctx, req))
@@ -131,7 +131,7 @@ func TestStaleReadingRenewsNothingThatWasBroken(t *testing.T) {
 }
 
 func TestStaleReadingExpiresNothingThatWasRenewed(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	req := newJoin("a", long)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 	stale := readLine(t, s, "a")
@@ -146,7 +146,7 @@ func TestStaleReadingExpiresNothingThatWasRenewed(t *testing.T) {
 }
 
 func TestStaleReadingStartsNoWorkThatWasDoneSince(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	first, second := newJoin("a", long), newJoin("a", long)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, first))
 	wantAnswer(t, driver.Waiting)(s.Join(ctx, second))
@@ -164,7 +164,7 @@ func TestStaleReadingStartsNoWorkThatWasDoneSince(t *testing.T) {
 }
 
 func TestStaleReadingIsNoProofThatAnEntryIsGone(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	stale, req := readLine(t, s, "a"), newJoin("a", long)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 	if _, err := stale.own(ctx, keyOf(req.ID)); !errors.Is(err, errReadAgain) {
@@ -173,7 +173,7 @@ func TestStaleReadingIsNoProofThatAnEntryIsGone(t *testing.T) {
 }
 
 func TestLateDeleteMissesALaterEntryWithTheSameID(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	req := newJoin("a", long)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 	lateDelete := readLine(t, s, "a").entries[0].remove()
@@ -185,7 +185,7 @@ func TestLateDeleteMissesALaterEntryWithTheSameID(t *testing.T) {
 }
 
 func TestClientWhoseClockRacesExpiresNothing(t *testing.T) {
-	ctx, url := patient(t), urlOf(newRoot(), shared().Addrs()...)
+	ctx, url := patient(t), urlOf(newRoot(), shared(t).Addrs()...)
 	wantAnswer(t, driver.Holding)(openStore(t, url).Join(ctx, newJoin("a", long)))
 	s := openStore(t, url)
 	l := readLine(t, s, "a")

@@ -17,7 +17,7 @@ import (
 
 // The fixture is what released clients have stored, so it must never be edited.
 func TestFormat1IsReadAndWritten(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	for line := range strings.Lines(string(must(os.ReadFile("testdata/format1.txt"))(t))) {
 		path, data, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if _, err := s.conn.Create(s.root+path, []byte(data), 0, s.acl); err != nil {
@@ -50,7 +50,7 @@ func TestFormat1IsReadAndWritten(t *testing.T) {
 }
 
 func TestUnreadableEntryGrantsNothingAndIsLeftAlone(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	for name, c := range map[string]struct{ data, says string }{
 		"newer":     {`{"format":2,"expires":{"at":1}}`, "upgrade"},
 		"garbage":   {`{"form`, "damaged"},
@@ -81,7 +81,7 @@ func TestUnreadableEntryGrantsNothingAndIsLeftAlone(t *testing.T) {
 }
 
 func TestRootOfAnotherFormatOrLayoutIsRefused(t *testing.T) {
-	ctx, url := patient(t), urlOf(newRoot(), shared().Addrs()...)
+	ctx, url := patient(t), urlOf(newRoot(), shared(t).Addrs()...)
 	s := openStore(t, url)
 	_, err := open(ctx, url+"?flat=true", long)
 	wantError(t, err, true, "flat=false")
@@ -93,7 +93,7 @@ func TestRootOfAnotherFormatOrLayoutIsRefused(t *testing.T) {
 }
 
 func TestEntryPastTheLastSequenceNumberIsRefused(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	req := newJoin("a", long)
 	overflowed := s.namePath("a") + "/" + newChild(entryPrefix, keyOf(req.ID)) + "-exclusive" + lockInfix + "-2147483648"
 	must(s.conn.Multi(s.create(s.namePath("a"), nil), s.create(overflowed, body{Expires: after(long)}.encode())))(t)

@@ -26,9 +26,14 @@ const long = 10 * time.Minute
 
 var (
 	sharedScope testserver.Scope
-	// shared is a server for the tests that do not harm it.
-	shared = sync.OnceValue(func() *testserver.ZooKeeper { return testserver.StartZooKeeper(&sharedScope, 1) })
+	startShared = sync.OnceValue(func() *testserver.ZooKeeper { return testserver.StartZooKeeper(&sharedScope, 1) })
 )
+
+// shared is a server for the tests that do not harm it.
+func shared(t *testing.T) *testserver.ZooKeeper {
+	testserver.SkipIfShort(t, "it needs ZooKeeper")
+	return startShared()
+}
 
 func TestMain(m *testing.M) {
 	code := m.Run()

@@ -26,7 +26,7 @@ type kazoo struct {
 
 func startKazoo(t *testing.T, path string) *kazoo {
 	// Debian's python3-kazoo is for this interpreter, whatever is on the PATH.
-	cmd := exec.CommandContext(patient(t), "/usr/bin/python3", "testdata/kazoo_lock.py", shared().Addrs()[0], path)
+	cmd := exec.CommandContext(patient(t), "/usr/bin/python3", "testdata/kazoo_lock.py", shared(t).Addrs()[0], path)
 	cmd.Stderr = os.Stderr
 	stdin, stdout := must(cmd.StdinPipe())(t), must(cmd.StdoutPipe())(t)
 	if err := cmd.Start(); err != nil {
@@ -52,8 +52,8 @@ func (k *kazoo) want(answer string) {
 }
 
 func TestKazooAndHoldfastExcludeEachOther(t *testing.T) {
-	ctx, root, conn := patient(t), newRoot(), connect(t, shared().Addrs()...)
-	client, k := openClient(t, urlOf(root, shared().Addrs()...)+"?flat=true"), startKazoo(t, root+"/coupon:7")
+	ctx, root, conn := patient(t), newRoot(), connect(t, shared(t).Addrs()...)
+	client, k := openClient(t, urlOf(root, shared(t).Addrs()...)+"?flat=true"), startKazoo(t, root+"/coupon:7")
 
 	k.send("try").want("True")
 	for _, opts := range [][]holdfast.Option{nil, {holdfast.WithShared()}, {holdfast.WithLimit(5)}} {
@@ -89,7 +89,7 @@ func TestKazooAndHoldfastExcludeEachOther(t *testing.T) {
 }
 
 func TestWaiterFollowsAForeignHolderThatItMayNotRead(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...)+"?flat=true")
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...)+"?flat=true")
 	must(s.conn.Create(s.namePath("a"), nil, 0, s.acl))(t)
 	theirs := must(s.conn.Create(s.namePath("a")+"/_c_0a-lock-", nil, zk.FlagSequence, zk.DigestACL(zk.PermAll, "someone", "else")))(t)
 	waiter := newJoin("a", long)

@@ -55,14 +55,14 @@ func TestBadURLsAreInvalid(t *testing.T) {
 }
 
 func TestPasswordProtectsEveryNode(t *testing.T) {
-	ctx, place := patient(t), shared().Addrs()[0]+"/protected"
+	ctx, place := patient(t), shared(t).Addrs()[0]+"/protected"
 	client := must(holdfast.Open(ctx, "zk://app:right@"+place, holdfast.WithTimeout(20*time.Second)))(t)
 	defer client.Close()
 	must(client.Acquire(ctx, "a", holdfast.WithOnce(long), holdfast.WithTTL(long)))(t)
 
 	wantError(t, openError(ctx, t, "zk://app:hunter2@"+place), true, "denies access", "password")
 	wantError(t, openError(ctx, t, "zk://"+place), true, "denies access")
-	owner, stranger := openStore(t, "zk://app:right@"+place), connect(t, shared().Addrs()...)
+	owner, stranger := openStore(t, "zk://app:right@"+place), connect(t, shared(t).Addrs()...)
 	l := readLine(t, owner, "a")
 	for _, path := range []string{owner.root, owner.clockPath(), filepath.Dir(l.path), l.path, l.entries[0].path, l.records[0].path} {
 		if _, err := stranger.Set(path, nil, -1); !errors.Is(err, zk.ErrNoAuth) {
@@ -75,8 +75,8 @@ func TestPasswordProtectsEveryNode(t *testing.T) {
 }
 
 func TestMissingRightsAreRefused(t *testing.T) {
-	must(connect(t, shared().Addrs()...).Create("/look-only", nil, 0, zk.WorldACL(zk.PermRead)))(t)
-	wantError(t, openError(patient(t), t, urlOf("/look-only/locks", shared().Addrs()...)), true, "/look-only/locks", "create")
+	must(connect(t, shared(t).Addrs()...).Create("/look-only", nil, 0, zk.WorldACL(zk.PermRead)))(t)
+	wantError(t, openError(patient(t), t, urlOf("/look-only/locks", shared(t).Addrs()...)), true, "/look-only/locks", "create")
 }
 
 func TestUnreachableServerIsNamedAndNothingIsLogged(t *testing.T) {
@@ -92,7 +92,7 @@ func TestUnreachableServerIsNamedAndNothingIsLogged(t *testing.T) {
 }
 
 func TestSilentServer(t *testing.T) {
-	proxy := testserver.NewProxy(t, shared().Addrs()[0])
+	proxy := testserver.NewProxy(t, shared(t).Addrs()[0])
 	proxy.Set(testserver.Fault{DropReplies: true})
 
 	t.Run("IsNamedWhenTheContextEnds", func(t *testing.T) {
@@ -131,7 +131,7 @@ func TestReadOnlyServerIsRefused(t *testing.T) {
 	})
 
 	// A client whose member turns read-only goes on to one that takes writes.
-	first, second := testserver.NewProxy(t, shared().Addrs()[0]), testserver.NewProxy(t, servers.Addrs()[0])
+	first, second := testserver.NewProxy(t, shared(t).Addrs()[0]), testserver.NewProxy(t, servers.Addrs()[0])
 	own := must(New(connect(t, first.Addr, second.Addr), Options{Root: newRoot()}))(t)
 	defer own.Close()
 	stores := []*Store{openStore(t, urlOf(newRoot(), first.Addr, second.Addr)), own}
@@ -146,12 +146,12 @@ func TestReadOnlyServerIsRefused(t *testing.T) {
 				return err
 			})
 		}
-		second.Redirect(shared().Addrs()[0])
+		second.Redirect(shared(t).Addrs()[0])
 		first.Redirect(servers.Addrs()[0])
 	}
 
 	// As one of several servers, it is a finding.
-	report := diagnose(t, urlOf(newRoot(), shared().Addrs()[0], servers.Addrs()[0]))
+	report := diagnose(t, urlOf(newRoot(), shared(t).Addrs()[0], servers.Addrs()[0]))
 	for _, topic := range []string{"read-only", "do not exclude each other"} {
 		if finding := findingAbout(report, topic); finding == nil || !finding.Danger {
 			t.Errorf("no danger says %q in %+v", topic, report)
@@ -213,7 +213,7 @@ func TestDiagnoseFindsALogThatIsNotFlushed(t *testing.T) {
 	for _, c := range []struct {
 		servers *testserver.ZooKeeper
 		danger  bool
-	}{{shared(), false}, {testserver.StartZooKeeper(t, 1, "forceSync=no"), true}} {
+	}{{shared(t), false}, {testserver.StartZooKeeper(t, 1, "forceSync=no"), true}} {
 		report := diagnose(t, urlOf(newRoot(), c.servers.Addrs()...))
 		flush := findingAbout(report, "forceSync")
 		if (flush != nil && flush.Danger) != c.danger || !strings.HasPrefix(report.Store, "ZooKeeper 3.") ||

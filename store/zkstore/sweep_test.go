@@ -32,7 +32,7 @@ func makeSweepDue(t *testing.T, s *Store, resume string) {
 
 func TestShortLivedClientsSweepBetweenThem(t *testing.T) {
 	ctx, root := patient(t), newRoot()
-	url := urlOf(root, shared().Addrs()...)
+	url := urlOf(root, shared(t).Addrs()...)
 	s := openStore(t, url)
 	addIdleNames(t, s, 3000)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, newJoin("dead", time.Millisecond)))
@@ -42,7 +42,7 @@ func TestShortLivedClientsSweepBetweenThem(t *testing.T) {
 	must(s.Leave(ctx, driver.LeaveRequest{Ref: done.Ref, Outcome: driver.Done, Remember: time.Millisecond}))(t)
 	_ = s.Close()
 
-	observer := &Store{config: config{layout: s.layout, conn: connect(t, shared().Addrs()...)}}
+	observer := &Store{config: config{layout: s.layout, conn: connect(t, shared(t).Addrs()...)}}
 	makeSweepDue(t, observer, "")
 	testserver.Await(t, "the sweep", func() error {
 		_ = must(open(ctx, url, 3*time.Second))(t).Close()
@@ -55,7 +55,7 @@ func TestShortLivedClientsSweepBetweenThem(t *testing.T) {
 }
 
 func TestSweepResumesWhereItStopped(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	addIdleNames(t, s, 600)
 	names := func() (all []string) {
 		if err := s.walk(ctx, "", "", func(page []string) bool { all = append(all, page...); return true }); err != nil {
@@ -70,7 +70,7 @@ func TestSweepResumesWhereItStopped(t *testing.T) {
 }
 
 func TestSweepSparesOtherProgramsNodes(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...)+"?flat=true")
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...)+"?flat=true")
 	addIdleNames(t, s, 1)
 	must(s.conn.Create(s.namePath("theirs"), nil, 0, s.acl))(t)
 	req := newJoin("theirs", long)
@@ -83,7 +83,7 @@ func TestSweepSparesOtherProgramsNodes(t *testing.T) {
 }
 
 func TestStoreRebuildsDeletedNodesOfItsLayout(t *testing.T) {
-	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared().Addrs()...))
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	for i, deleted := range []string{path.Dir(s.namePath("0")), s.clockPath()} {
 		if err := s.conn.Delete(deleted, -1); err != nil {
 			t.Fatal(err)

@@ -39,7 +39,7 @@ func TestBlockersFollowTheReferenceRule(t *testing.T) {
 }
 
 func TestWaiterWatchesOnlyItsPredecessorAndOnlyOnce(t *testing.T) {
-	ctx, url := patient(t), urlOf(newRoot(), shared().Addrs()...)
+	ctx, url := patient(t), urlOf(newRoot(), shared(t).Addrs()...)
 	others, s := openStore(t, url), openStore(t, url)
 	var predecessor driver.JoinRequest
 	for range 5 {
@@ -74,7 +74,7 @@ func TestWaiterWatchesOnlyItsPredecessorAndOnlyOnce(t *testing.T) {
 }
 
 func TestCloseEndsAWatchAndSparesTheUsersConnection(t *testing.T) {
-	ctx, conn := patient(t), connect(t, shared().Addrs()...)
+	ctx, conn := patient(t), connect(t, shared(t).Addrs()...)
 	s := must(New(conn, Options{Root: newRoot()}))(t)
 	waiter := newJoin("a", long)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, newJoin("a", long)))

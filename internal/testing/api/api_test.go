@@ -66,7 +66,7 @@ func commandFeatures(command *cobra.Command) []string {
 	return features
 }
 
-// libraryFeatures leaves out driver and drivertest, which may change until v1.
+// libraryFeatures leaves out driver, drivertest and recordstore, which may change until v1.
 func libraryFeatures(t *testing.T) (features []string) {
 	// A release's settings, whose compiled packages other tests need too.
 	config := &packages.Config{
@@ -77,6 +77,9 @@ func libraryFeatures(t *testing.T) (features []string) {
 		t.Fatalf("loading the packages: %v", err)
 	}
 	for _, p := range loaded {
+		if p.Name == "recordstore" || strings.Contains(p.PkgPath, "/internal/") {
+			continue
+		}
 		scope := p.Types.Scope()
 		for _, name := range scope.Names() {
 			if object := scope.Lookup(name); object.Exported() {

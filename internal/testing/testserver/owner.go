@@ -2,7 +2,7 @@
 
 // Package testserver starts real servers on free loopback ports, for tests,
 // benchmarks and the fault harness. A server that is not installed is a
-// failure, never a skip.
+// failure. A test that needs one is skipped only by go test -short.
 package testserver
 
 import (
@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"testing"
 	"time"
 )
 
@@ -79,9 +80,18 @@ func Dir(o Owner) string {
 	return dir
 }
 
+// SkipIfShort skips a test under go test -short, and does nothing for another owner.
+func SkipIfShort(o Owner, reason string) {
+	o.Helper()
+	if t, isTest := o.(testing.TB); isTest && testing.Short() {
+		t.Skip(reason)
+	}
+}
+
 // Program finds a program on the PATH, in /usr/sbin or by one of the patterns.
 func Program(o Owner, name string, patterns ...string) string {
 	o.Helper()
+	SkipIfShort(o, "it needs "+name)
 	if path, err := exec.LookPath(name); err == nil {
 		return path
 	}

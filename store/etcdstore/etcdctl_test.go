@@ -96,7 +96,7 @@ func TestLongerNamesDoNotInterfere(t *testing.T) {
 }
 
 func TestForeignKeyIsDeletedOnlyByForce(t *testing.T) {
-	s := openStore(t, sharedURL())
+	s := openStore(t, sharedURL(t))
 	must(s.client.Put(within(t, patience), s.prefix+"a/setting", "precious"))(t)
 	for _, req := range []driver.BreakRequest{{Name: "a", Now: true}, {Name: "a", Force: true, Token: 1}, {Name: "a", Force: true}} {
 		if broken := must(s.Break(within(t, patience), req))(t); broken.Foreign == nil {

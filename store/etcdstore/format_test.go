@@ -6,8 +6,10 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/holdfast-lock/holdfast/driver"
@@ -16,7 +18,7 @@ import (
 // The fixture has a key and its value on each line, in the order of their creation.
 func TestFormatOneIsReadAndWrittenAsInTheFixture(t *testing.T) {
 	const name, lease = "a/b%", 7001
-	s, ctx := openStore(t, sharedURL()), within(t, patience)
+	s, ctx := openStore(t, sharedURL(t)), within(t, patience)
 	must(clientv3.RetryLeaseClient(s.client).LeaseGrant(ctx, &pb.LeaseGrantRequest{ID: lease, TTL: 300}))(t)
 	defer func() { must(s.client.Revoke(ctx, lease))(t) }()
 	var values []string
@@ -50,7 +52,7 @@ func TestFormatOneIsReadAndWrittenAsInTheFixture(t *testing.T) {
 func TestUnreadableValuesGrantNothing(t *testing.T) {
 	for value, text := range map[string]string{`{"format":2,"mode":7}`: "newer Holdfast", `{"format":1`: "damaged", `{}`: "damaged"} {
 		for _, key := range []string{"a/holdfast-0", "a%once"} {
-			s, req := openStore(t, sharedURL()), newJoin("a")
+			s, req := openStore(t, sharedURL(t)), newJoin("a")
 			must(s.client.Put(within(t, patience), s.prefix+key, value))(t)
 			req.Once = driver.RerunUnknown
 			_, err := s.Join(within(t, patience), req)
@@ -62,7 +64,7 @@ func TestUnreadableValuesGrantNothing(t *testing.T) {
 func TestListReportsAnUnreadableNameAndGoesOn(t *testing.T) {
 	for _, value := range []string{`{"format":2}`, `{"format":1`, ``, `{"format":1,"expires":{"lease":"1"},"earlier":{},"mode":7}`} {
 		for _, key := range []string{"a/holdfast-0", "a%once", "held/holdfast-9", "held%once"} {
-			s, listed := openStore(t, sharedURL()), map[string]driver.Snapshot{}
+			s, listed := openStore(t, sharedURL(t)), map[string]driver.Snapshot{}
 			join(t, s, newJoin("held"), driver.Holding)
 			join(t, s, newJoin("z"), driver.Holding)
 			must(s.client.Put(within(t, patience), s.prefix+key, value))(t)
@@ -75,5 +77,21 @@ func TestListReportsAnUnreadableNameAndGoesOn(t *testing.T) {
 				t.Errorf("with %q in %s, List = %+v, %v", value, key, listed, err)
 			}
 		}
+	}
+}
+
+func TestRewrittenEntryKeepsUnknownFields(t *testing.T) {
+	ctx, s, req := within(t, patience), openStore(t, sharedURL(t)), newJoin("a")
+	join(t, s, req, driver.Holding)
+	stored := func() *mvccpb.KeyValue {
+		return must(s.client.Get(ctx, s.prefix+"a/", clientv3.WithPrefix()))(t).Kvs[0]
+	}
+	kv := stored()
+	must(s.client.Put(ctx, string(kv.Key), `{"later":[1],`+string(kv.Value[1:]), clientv3.WithIgnoreLease()))(t)
+
+	wantStanding(t, driver.Holding)(s.Renew(ctx, driver.RenewRequest{Ref: req.Ref, TTL: req.TTL, Keep: time.Hour}))
+	must(s.Break(ctx, driver.BreakRequest{Name: "a"}))(t)
+	if value := string(stored().Value); !strings.Contains(value, `"revoked":true`) || !strings.Contains(value, `"later":[1]`) {
+		t.Errorf("the entry is %s", value)
 	}
 }

@@ -172,4 +172,4 @@ func tapped(t *testing.T, url string) (*Store, *tap) {
 	return s, p
 }
 
-func sharedURL() string { return urlOf(newPrefix(), shared(t).Addrs()...) }
+func sharedURL(t *testing.T) string { return urlOf(newPrefix(), shared(t).Addrs()...) }

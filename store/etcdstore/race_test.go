@@ -12,7 +12,7 @@ import (
 )
 
 func TestTwoTriesOfOneJoinMakeOneEntry(t *testing.T) {
-	url := sharedURL()
+	url := sharedURL(t)
 	slow, tap := tapped(t, url)
 	s, holder, req := openStore(t, url), newJoin("a"), newJoin("a")
 	join(t, s, holder, driver.Holding)
@@ -28,7 +28,7 @@ func TestTwoTriesOfOneJoinMakeOneEntry(t *testing.T) {
 }
 
 func TestRenewalDoesNotUndoABreakThatOvertookIt(t *testing.T) {
-	url := sharedURL()
+	url := sharedURL(t)
 	s, tap := tapped(t, url)
 	operator := openStore(t, url)
 	for name, want := range map[string]driver.Standing{"revoked": driver.Revoked, "removed": driver.Gone} {
@@ -42,7 +42,7 @@ func TestRenewalDoesNotUndoABreakThatOvertookIt(t *testing.T) {
 }
 
 func TestBreakKeepsARenewalThatOvertookIt(t *testing.T) {
-	url := sharedURL()
+	url := sharedURL(t)
 	operator, tap := tapped(t, url)
 	s, req := openStore(t, url), newJoin("a")
 	join(t, s, req, driver.Holding)
@@ -56,7 +56,7 @@ func TestBreakKeepsARenewalThatOvertookIt(t *testing.T) {
 }
 
 func TestJoinersWhoRaceCannotSetTwoLimits(t *testing.T) {
-	url := sharedURL()
+	url := sharedURL(t)
 	slow, tap := tapped(t, url)
 	s, two, five := openStore(t, url), newJoin("a"), newJoin("a")
 	two.Mode, two.Limit, five.Mode, five.Limit = driver.Counted, 2, driver.Counted, 5
@@ -66,7 +66,7 @@ func TestJoinersWhoRaceCannotSetTwoLimits(t *testing.T) {
 }
 
 func TestTryThatLosesTheLastPlaceLeavesNothing(t *testing.T) {
-	url := sharedURL()
+	url := sharedURL(t)
 	slow, tap := tapped(t, url)
 	s := openStore(t, url)
 	try := func() driver.JoinRequest {
@@ -83,7 +83,7 @@ func TestTryThatLosesTheLastPlaceLeavesNothing(t *testing.T) {
 }
 
 func TestSharedTransactionGivesEachChangeItsOwnOutcome(t *testing.T) {
-	s := openStore(t, sharedURL())
+	s := openStore(t, sharedURL(t))
 	expiry := must(s.newExpiry(within(t, patience), long))(t)
 	commit := func(names ...string) (applied string) {
 		var changes []*batchedChange
@@ -111,7 +111,7 @@ func TestSharedTransactionGivesEachChangeItsOwnOutcome(t *testing.T) {
 }
 
 func TestLeaseIsSharedOnlyWhileItCoversTheTTL(t *testing.T) {
-	s := openStore(t, sharedURL())
+	s := openStore(t, sharedURL(t))
 	lease := func(until time.Duration) clientv3.LeaseID {
 		return must(s.lease(within(t, patience), 600, time.Now().Add(until)))(t).id
 	}
@@ -125,7 +125,7 @@ func TestLeaseIsSharedOnlyWhileItCoversTheTTL(t *testing.T) {
 }
 
 func TestLeaseRevokedFromOutsideIsReplaced(t *testing.T) {
-	s, tap := tapped(t, sharedURL())
+	s, tap := tapped(t, sharedURL(t))
 	req := newJoin("a")
 	join(t, s, req, driver.Holding)
 	l := must(s.read(within(t, patience), "a", false))(t)
@@ -140,7 +140,7 @@ func TestLeaseRevokedFromOutsideIsReplaced(t *testing.T) {
 }
 
 func TestBusyNameReusesItsKeys(t *testing.T) {
-	s, keys := openStore(t, sharedURL()), map[string]bool{}
+	s, keys := openStore(t, sharedURL(t)), map[string]bool{}
 	join(t, s, newJoin("a"), driver.Holding)
 	for range 100 {
 		req := newJoin("a")
@@ -155,7 +155,7 @@ func TestBusyNameReusesItsKeys(t *testing.T) {
 
 func TestReleaseWakesOneWaiter(t *testing.T) {
 	const waiters = 8
-	url := sharedURL()
+	url := sharedURL(t)
 	s, tap := tapped(t, url)
 	other, last := openStore(t, url), newJoin("a")
 	join(t, other, last, driver.Holding)

@@ -11,6 +11,9 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	if testing.Short() {
+		t.Skip("files cannot be tested in fake time")
+	}
 	const sweepEvery = time.Second
 	drivertest.Run(t, drivertest.Harness{
 		IdleBound:  idleBound,

@@ -110,6 +110,7 @@ type shell struct {
 }
 
 func newShell(t *testing.T) *shell {
+	testserver.SkipIfShort(t, "it waits for processes in real time")
 	t.Parallel()
 	dir := t.TempDir()
 	return &shell{t, dir, fileStore(dir)}

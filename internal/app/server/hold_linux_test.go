@@ -34,6 +34,9 @@ func dropIncoming(conn *net.TCPConn) error {
 }
 
 func TestHoldOutlastsANetworkThatFailsButNotAHangUp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for TCP to give up")
+	}
 	t.Parallel()
 	r := &rig{T: t, locks: holdfast.New(memstore.New())}
 	defer r.locks.Close()

@@ -42,6 +42,7 @@ func Run(t *testing.T, d Dialect) {
 	var running sync.WaitGroup
 	for name, run := range map[string]func(*testing.T, Dialect, string){
 		"WritesApplyExactlyWhenTheirConditionsHold": WriteConditions,
+		"DeleteNeedsTheVersion":                     deleteByVersion,
 		"ManyClientsCreateTheTableTogether":         concurrentFirstUse,
 		"StoredFormatIsReadAndDamageIsRefused":      storedFormat,
 		"ShortLivedClientsSweepAndTokensStayAbove":  shortLivedClients,
@@ -70,6 +71,17 @@ func (d Dialect) create(t *testing.T, table string) sqltable.Database {
 }
 
 const columns = " (name, version, token, ends, parked_until, state) "
+
+func deleteByVersion(t *testing.T, d Dialect, table string) {
+	backend := sqltable.Backend{Database: d.create(t, table)}
+	d.SQL("INSERT INTO " + table + columns + "VALUES ('a', 7, 1, 1, 0, ''), ('b', 7, 1, 1, 0, ''), ('c', 8, 1, 1, 0, '')")
+	Check(t, backend.Delete(t.Context(), "a", "7"))
+	Check(t, backend.Delete(t.Context(), "c", "7"))
+	page, err := backend.List(t.Context(), "", "")
+	if r := page.Records; err != nil || len(r) != 2 || r[0].Name != "b" || r[1].Name != "c" {
+		t.Errorf("the table has %+v, %v; want b and c", r, err)
+	}
+}
 
 // WriteConditions checks that each kind of write applies exactly when it should.
 func WriteConditions(t *testing.T, d Dialect, table string) {

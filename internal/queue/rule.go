@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/holdfast-lock/holdfast/driver"
+import (
+	"slices"
+
+	"github.com/holdfast-lock/holdfast/driver"
+)
 
 // A Kind is the part of an entry that the rule looks at.
 type Kind struct {
@@ -16,6 +20,21 @@ func Holders[E any](entries []E, kind func(*E) Kind) int {
 		held++
 	}
 	return held
+}
+
+// Blockers is the rule seen from a waiter or a newcomer. It returns nothing if an entry
+// of kind k holds behind those ahead, and otherwise the nearest few, of which one must go
+// before it can. A waiter that watches only these is not woken by every release.
+func Blockers[E any](ahead []E, kind func(*E) Kind, k Kind) []E {
+	for i := range slices.Backward(ahead) {
+		if kind(&ahead[i]) != k || (k.Mode != driver.Shared && k.Mode != driver.Counted) {
+			return ahead[i : i+1]
+		}
+	}
+	if limit := max(k.Limit, 1); k.Mode == driver.Counted && len(ahead) >= limit {
+		return ahead[len(ahead)-limit:]
+	}
+	return nil
 }
 
 // CanHold reports whether a newcomer would hold behind all of a name's live entries.

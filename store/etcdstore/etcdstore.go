@@ -25,6 +25,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
 // DefaultPrefix starts every key unless another prefix is named.
@@ -45,8 +46,7 @@ type Store struct {
 	prefix   string
 	location string
 
-	life      context.Context // ends at Close
-	end       context.CancelFunc
+	life      *lifetime.Lifetime
 	closeOnce sync.Once
 
 	leases  leasePool
@@ -64,7 +64,7 @@ func New(client *clientv3.Client, opts Options) *Store {
 	case opts.Prefix == "":
 		s.prefix = DefaultPrefix
 	}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.life = lifetime.New(errClosed)
 	s.batcher = s.newBatcher()
 	s.leases.bySeconds = map[int64]*pooledLease{}
 	s.held.byRef = map[driver.Ref]version{}
@@ -81,7 +81,7 @@ func (s *Store) Abilities() driver.Abilities {
 // Close implements [driver.Store].
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
-		s.end()
+		s.life.End()
 		if s.members != nil {
 			_ = s.client.Close() // its only error is its own cancellation
 		}
@@ -96,9 +96,8 @@ func call[T any](ctx context.Context, s *Store, method func(context.Context) (T,
 	if s.life.Err() != nil {
 		return none, errClosed
 	}
-	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	ctx, cancel := s.life.Bind(clientv3.WithRequireLeader(ctx))
 	defer cancel()
-	defer context.AfterFunc(s.life, cancel)()
 	result, err := method(ctx)
 	if err != nil {
 		return none, s.explain(err)

@@ -8,6 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/listing"
 )
 
 // listPage keeps the two reads for each name within one transaction's limit.
@@ -30,47 +31,30 @@ func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, erro
 // foreign, and Inspect gives the reason.
 func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snapshot) bool) error {
 	start := s.stem(prefix)
-	// A name's record and its entries need not be neighbours.
-	listing := listing{from: cmp.Or(start, "\x00"), end: clientv3.GetPrefixRangeEnd(start), seen: map[string]bool{}}
-	for listing.from != "" {
-		snapshots, err := call(ctx, s, func(ctx context.Context) ([]driver.Snapshot, error) { return s.nextPage(ctx, &listing) })
+	from, end := cmp.Or(start, "\x00"), clientv3.GetPrefixRangeEnd(start)
+	next := func(ctx context.Context) (names []string, more bool, _ error) {
+		page, err := s.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithKeysOnly(), clientv3.WithLimit(listPage))
 		if err != nil {
-			return err
+			return nil, false, err
 		}
-		for _, snapshot := range snapshots {
-			if !snapshot.Idle() && !visit(snapshot) {
-				return nil
+		for _, kv := range page.Kvs {
+			if name, ok := s.nameOf(string(kv.Key)); ok {
+				names = append(names, name)
 			}
+			from = string(kv.Key) + "\x00"
 		}
+		return names, page.More, nil
 	}
-	return nil
+	_, err := call(ctx, s, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, listing.Source{Next: next, Inspect: s.inspectAll, PerCall: listPage}.List(ctx, prefix, visit)
+	})
+	return err
 }
 
-type listing struct {
-	from, end string // from is empty after the last page
-	seen      map[string]bool
-}
-
-func (s *Store) nextPage(ctx context.Context, at *listing) ([]driver.Snapshot, error) {
-	ctx, cancel := context.WithTimeout(ctx, driver.PageTimeout)
-	defer cancel()
-	page, err := s.client.Get(ctx, at.from, clientv3.WithRange(at.end), clientv3.WithKeysOnly(), clientv3.WithLimit(listPage))
-	if err != nil {
-		return nil, err
-	}
-	if at.from = ""; page.More {
-		at.from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
-	}
-	var names []string
+func (s *Store) inspectAll(ctx context.Context, names []string) ([]driver.Snapshot, error) {
 	var reads []clientv3.Op
-	for _, kv := range page.Kvs {
-		if name, ok := s.nameOf(string(kv.Key)); ok && !at.seen[name] {
-			at.seen[name] = true
-			names, reads = append(names, name), append(reads, s.readOps(name, true)...)
-		}
-	}
-	if len(names) == 0 {
-		return nil, nil
+	for _, name := range names {
+		reads = append(reads, s.readOps(name, true)...)
 	}
 	reply, err := s.commit(ctx, change{then: reads})
 	if err != nil {

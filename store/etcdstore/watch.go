@@ -8,6 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/queue"
 )
 
 // rewatchPause spaces the reads of a waiter whose watches keep failing.
@@ -43,18 +44,9 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 	})
 }
 
-// blockers returns keys of which at least one must go before a waiter can hold.
-// They are the nearest such, so that one departure wakes few waiters.
-func (l *line) blockers(i int) []string {
-	waiter := &l.entries[i]
-	canShare := waiter.Mode == driver.Shared || waiter.Mode == driver.Counted
-	for j := i - 1; j >= 0; j-- {
-		if !canShare || l.entries[j].Mode != waiter.Mode {
-			return []string{l.entries[j].key}
-		}
-	}
-	var keys []string
-	for _, e := range l.entries[max(i-max(waiter.Limit, 1), 0):i] {
+// blockers returns the keys of a waiter's [queue.Blockers].
+func (l *line) blockers(i int) (keys []string) {
+	for _, e := range queue.Blockers(l.entries[:i], (*entry).kind, l.entries[i].kind()) {
 		keys = append(keys, e.key)
 	}
 	return keys

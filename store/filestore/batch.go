@@ -4,23 +4,18 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"sync"
 
-	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/batch"
 )
 
-// batchers has a batcher for each name that newcomers or waiters are calling about. So
-// a holder's call queues behind one edit of each at most, and they share their edits,
-// which cost as much as the queue is long.
+// batchers has a batcher for each name that calls are under way on. So one goroutine at
+// a time polls for a file's lock, and a holder's call queues behind one batch at most.
+// Calls share their edits, which cost as much as the queue is long.
 type batchers struct {
-	mu    sync.Mutex
-	byKey map[batchKey]*nameBatcher
-}
-
-type batchKey struct {
-	name string
-	why  purpose
+	mu     sync.Mutex
+	byName map[string]*nameBatcher
 }
 
 type nameBatcher struct {
@@ -30,57 +25,61 @@ type nameBatcher struct {
 
 type pendingEdit struct {
 	ctx    context.Context
-	change func(*state) driver.Answer
-	answer driver.Answer
+	why    purpose
+	change func(*state)
 	err    error
 }
 
-// updateBatched is update for newcomers and waiters.
-func (s *Store) updateBatched(ctx context.Context, name string, why purpose, change func(*state) driver.Answer) (driver.Answer, error) {
-	key, e := batchKey{name, why}, &pendingEdit{ctx: ctx, change: change}
-	defer s.batchers.leave(key)
-	switch err := s.enterBatcher(key).Do(ctx, e); {
-	case err == nil:
-		return e.answer, e.err
-	case s.isClosed():
-		return driver.Answer{}, errClosed
-	default:
-		return driver.Answer{}, stillLocked(ctx, s.dir.statePath(name))
+// submit is update for a change that may share its edit.
+func submit[T any](ctx context.Context, s *Store, name string, why purpose, change func(*state) T) (none T, _ error) {
+	var result T
+	e := &pendingEdit{ctx: ctx, why: why, change: func(st *state) { result = change(st) }}
+	defer s.batchers.leave(name)
+	if s.enterBatcher(name).Do(ctx, e) != nil {
+		return none, s.stillLocked(ctx, s.dir.statePath(name))
 	}
+	return result, e.err
 }
 
-func (s *Store) enterBatcher(key batchKey) *nameBatcher {
+func (s *Store) enterBatcher(name string) *nameBatcher {
 	s.batchers.mu.Lock()
 	defer s.batchers.mu.Unlock()
-	b := s.batchers.byKey[key]
+	b := s.batchers.byName[name]
 	if b == nil {
 		b = new(nameBatcher)
-		b.Life, b.MaxSize, b.Send = s.life, math.MaxInt16, func(ctx context.Context, edits []*pendingEdit) { s.editAll(ctx, key, edits) }
-		s.batchers.byKey[key] = b
+		b.Life, b.MaxSize, b.Send = s.life, math.MaxInt16, func(ctx context.Context, edits []*pendingEdit) { s.editAll(ctx, name, edits) }
+		s.batchers.byName[name] = b
 	}
 	b.callers++
 	return b
 }
 
-func (bs *batchers) leave(key batchKey) {
+func (bs *batchers) leave(name string) {
 	bs.mu.Lock()
 	defer bs.mu.Unlock()
-	if bs.byKey[key].callers--; bs.byKey[key].callers == 0 {
-		delete(bs.byKey, key)
+	if bs.byName[name].callers--; bs.byName[name].callers == 0 {
+		delete(bs.byName, name)
 	}
 }
 
-// editAll looks at each context under the file's lock, so that a caller who has given
-// up and cleaned up gets no entry afterwards.
-func (s *Store) editAll(ctx context.Context, key batchKey, edits []*pendingEdit) {
-	err := s.update(ctx, key.name, key.why, func(st *state) {
-		for _, e := range edits {
-			if e.err = e.ctx.Err(); e.err == nil {
-				e.answer = e.change(st)
-			}
+// editAll gives newcomers an edit of their own, so that a full disk fails only them.
+// It looks at each context under the file's lock, so that a caller who has given up
+// and cleaned up gets no entry afterwards.
+func (s *Store) editAll(ctx context.Context, name string, all []*pendingEdit) {
+	for _, why := range []purpose{editing, joining} {
+		edits := slices.DeleteFunc(slices.Clone(all), func(e *pendingEdit) bool { return e.why != why })
+		if len(edits) == 0 {
+			continue
 		}
-	})
-	for _, e := range edits {
-		e.err = cmp.Or(err, e.err)
+		err := s.update(ctx, name, why, func(st *state) {
+			for _, e := range edits {
+				if e.err = e.ctx.Err(); e.err == nil {
+					e.change(st)
+				}
+			}
+		})
+		for _, e := range edits {
+			e.err = cmp.Or(err, e.err)
+		}
 	}
 }

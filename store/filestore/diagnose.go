@@ -14,7 +14,7 @@ import (
 
 // Diagnose implements [driver.Store].
 func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
-	if err := s.usable(ctx); err != nil {
+	if err := s.life.Check(ctx); err != nil {
 		return driver.Report{}, err
 	}
 	report := driver.Report{

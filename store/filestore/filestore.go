@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
 
@@ -20,14 +21,12 @@ type Store struct {
 	dir         directory
 	clock       clock
 	tokens      tokenMarks
-	turns       turns
 	batchers    batchers
 	notifier    notifier
 	sweeps      sweep.Schedule
 	sweepPeriod time.Duration
 
-	life      context.Context // ends at Close
-	end       context.CancelFunc
+	life      *lifetime.Lifetime
 	closeOnce sync.Once
 }
 
@@ -51,8 +50,8 @@ func newStore(path string, clock clock, sweepEvery time.Duration) (*Store, error
 		return nil, explainOpening(path, err)
 	}
 	s := &Store{dir: dir, clock: clock, sweepPeriod: sweepEvery}
-	s.life, s.end = context.WithCancel(context.Background())
-	s.batchers.byKey = map[batchKey]*nameBatcher{}
+	s.life = lifetime.New(errClosed)
+	s.batchers.byName = map[string]*nameBatcher{}
 	s.tokens.dir, s.tokens.boot = dir, clock.boot
 	s.notifier.init(dir)
 	s.startSweeps()
@@ -61,7 +60,7 @@ func newStore(path string, clock clock, sweepEvery time.Duration) (*Store, error
 
 // Join implements [driver.Store].
 func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
-	return s.updateBatched(ctx, req.Name, joining, func(st *state) driver.Answer {
+	return submit(ctx, s, req.Name, joining, func(st *state) driver.Answer {
 		answer := st.queue.Join(req, st.now())
 		if answer.Standing == driver.Waiting {
 			st.pipes[req.ID] = s.notifier.name
@@ -71,31 +70,23 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 }
 
 // Renew implements [driver.Store].
-func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (answer driver.Answer, _ error) {
-	renew := func(st *state) driver.Answer { return st.queue.Renew(req, st.now()) }
-	if req.Waiter {
-		return s.updateBatched(ctx, req.Name, editing, renew)
-	}
-	err := s.update(ctx, req.Name, editing, func(st *state) { answer = renew(st) })
-	return answer, err
+func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answer, error) {
+	return submit(ctx, s, req.Name, editing, func(st *state) driver.Answer { return st.queue.Renew(req, st.now()) })
 }
 
 // Leave implements [driver.Store].
-func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (standing driver.Standing, _ error) {
-	err := s.update(ctx, req.Name, editing, func(st *state) { standing = st.queue.Leave(req, st.now()) })
-	return standing, err
+func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
+	return submit(ctx, s, req.Name, editing, func(st *state) driver.Standing { return st.queue.Leave(req, st.now()) })
 }
 
 // Break implements [driver.Store].
-func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (broken driver.Broken, _ error) {
-	err := s.update(ctx, req.Name, editing, func(st *state) { broken = st.queue.Break(req, st.now()) })
-	return broken, err
+func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (driver.Broken, error) {
+	return submit(ctx, s, req.Name, editing, func(st *state) driver.Broken { return st.queue.Break(req, st.now()) })
 }
 
 // Forget implements [driver.Store].
-func (s *Store) Forget(ctx context.Context, name string) (record *driver.Record, _ error) {
-	err := s.update(ctx, name, editing, func(st *state) { record = st.queue.Forget(st.now()) })
-	return record, err
+func (s *Store) Forget(ctx context.Context, name string) (*driver.Record, error) {
+	return submit(ctx, s, name, editing, func(st *state) *driver.Record { return st.queue.Forget(st.now()) })
 }
 
 // Inspect implements [driver.Store].
@@ -116,20 +107,10 @@ func (s *Store) Abilities() driver.Abilities {
 // short stretch of it, so that short-lived processes keep the directory small.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
-		s.end()
+		s.life.End()
 		s.notifier.close()
 		s.sweeps.Prompt()
 		s.sweeps.Close()
 	})
 	return nil
 }
-
-// usable returns why a call must not start.
-func (s *Store) usable(ctx context.Context) error {
-	if s.isClosed() {
-		return errClosed
-	}
-	return ctx.Err()
-}
-
-func (s *Store) isClosed() bool { return s.life.Err() != nil }

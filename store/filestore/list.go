@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/listing"
 )
 
 // List implements [driver.Store]. A damaged file does not hide the other names:
@@ -28,29 +29,19 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 			if !isStateFile(file) {
 				continue
 			}
-			snapshot, err := s.snapshotAt(ctx, s.dir.join(namesDir, shard, file))
+			st, err := listing.Page(ctx, func(ctx context.Context) (*state, error) { return s.peek(ctx, s.dir.join(namesDir, shard, file)) })
 			switch {
 			case driver.IsRefusal(err):
 				damage = append(damage, err)
 			case err != nil:
 				return explain(err)
-			case !snapshot.Idle() && strings.HasPrefix(snapshot.Name, prefix) && !visit(snapshot):
+			case st.queue.End() > st.now() && strings.HasPrefix(st.name, prefix) && !visit(st.queue.Snapshot(st.name, st.now())):
 				return nil
 			}
 		}
 	}
-	if err := s.usable(ctx); err != nil || len(damage) == 0 {
+	if err := s.life.Check(ctx); err != nil || len(damage) == 0 {
 		return err
 	}
 	return fmt.Errorf("%w: %d of the state files; for one, %w", driver.ErrUnreadable, len(damage), damage[0])
-}
-
-func (s *Store) snapshotAt(ctx context.Context, path string) (driver.Snapshot, error) {
-	ctx, cancel := context.WithTimeout(ctx, driver.PageTimeout)
-	defer cancel()
-	st, err := s.peek(ctx, path)
-	if err != nil {
-		return driver.Snapshot{}, err
-	}
-	return st.queue.Snapshot(st.name, st.now()), nil
 }

@@ -12,40 +12,39 @@ import (
 	"github.com/holdfast-lock/holdfast/driver"
 )
 
-func TestAHolderQueuesBehindOneWaiterAtMost(t *testing.T) {
-	const waiters = 20
-	s := open(t, t.TempDir())
-	s.take("a")
-	var refs []driver.Ref
-	for range waiters {
-		refs = append(refs, s.queue("a"))
-	}
-	path := s.dir.statePath("a")
-	f, err := s.lock(t.Context(), path)
-	check(t, err)
-	var renewals sync.WaitGroup
-	defer renewals.Wait()
-	defer s.unlock(f)
-	for _, ref := range refs {
-		renewals.Go(func() { _, _ = s.Renew(t.Context(), driver.RenewRequest{Ref: ref, TTL: long, Waiter: true}) })
-	}
-	eventually(t, "the waiters' renewals", func() bool { return s.batched("a", editing) == waiters })
-	s.turns.mu.Lock()
-	defer s.turns.mu.Unlock()
-	if ahead := s.turns.byPath[path].users - 1; ahead > 1 {
-		t.Errorf("a holder's renewal would queue behind %d waiters", ahead)
-	}
-}
-
 // batched counts the calls that are sent or wait to be, while the file is locked.
-func (s *Store) batched(name string, why purpose) int {
+func (s *Store) batched(name string) int {
 	s.batchers.mu.Lock()
 	defer s.batchers.mu.Unlock()
-	if b := s.batchers.byKey[batchKey{name, why}]; b != nil {
+	if b := s.batchers.byName[name]; b != nil {
 		sent, unsent := b.Load()
 		return sent + unsent
 	}
 	return 0
+}
+
+func TestAHolderQueuesBehindOneEditOfItsWaitersAtMost(t *testing.T) {
+	const waiters = 20
+	s := open(t, t.TempDir())
+	s.take("a")
+	f, err := s.lock(t.Context(), s.dir.statePath("a"))
+	check(t, err)
+	var calls sync.WaitGroup
+	edits := map[*state]bool{}
+	for i := range waiters + 1 {
+		calls.Go(func() {
+			before, err := submit(t.Context(), s.Store, "a", editing, func(st *state) int {
+				edits[st] = true
+				return len(edits) - 1
+			})
+			if err != nil || before > 1 {
+				t.Errorf("call %d came after %d edits: %v", i, before, err)
+			}
+		})
+	}
+	eventually(t, "the calls", func() bool { return s.batched("a") == waiters+1 })
+	f.unlockAndClose()
+	calls.Wait()
 }
 
 func TestNewcomersShareTheirEditsAndKeepTheirOrder(t *testing.T) {
@@ -70,10 +69,10 @@ func TestNewcomersShareTheirEditsAndKeepTheirOrder(t *testing.T) {
 				t.Errorf("Join = %v, %v", answer.Standing, err)
 			}
 		})
-		eventually(t, "the newcomer", func() bool { return s.batched("a", joining) == i+1 })
+		eventually(t, "the newcomer", func() bool { return s.batched("a") == i+1 })
 	}
 	readings.Store(0)
-	s.unlock(f)
+	f.unlockAndClose()
 	joins.Wait()
 	if n := readings.Load(); n > newcomers/5 {
 		t.Errorf("the joins read the clock %d times, so they did not share edits", n)

@@ -21,7 +21,7 @@ const (
 // update applies change to a name's state under the file's lock, saves the
 // result and wakes the waiters whom it concerns.
 func (s *Store) update(ctx context.Context, name string, why purpose, change func(*state)) error {
-	if err := s.usable(ctx); err != nil {
+	if err := s.life.Check(ctx); err != nil {
 		return err
 	}
 	path := s.dir.statePath(name)
@@ -40,7 +40,7 @@ func (s *Store) update(ctx context.Context, name string, why purpose, change fun
 		return explain(err)
 	}
 	wake, err := s.edit(f, name, why, change)
-	s.unlock(f)
+	f.unlockAndClose()
 	s.notifier.notify(wake)
 	return explain(err)
 }
@@ -88,14 +88,14 @@ func (st *state) needsStamp() bool { return st.misdated && !st.queue.Idle() }
 
 // peek reads a state file, and takes its lock only if it meets an edit.
 func (s *Store) peek(ctx context.Context, path string) (*state, error) {
-	if err := s.usable(ctx); err != nil {
+	if err := s.life.Check(ctx); err != nil {
 		return nil, err
 	}
 	st, err := s.loadUnlocked(path)
 	if driver.IsRefusal(err) {
 		var f *stateFile
 		if f, err = s.lock(ctx, path); err == nil {
-			defer s.unlock(f)
+			defer f.unlockAndClose()
 			return s.load(f)
 		}
 	}

@@ -25,37 +25,39 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 		poll = pollWithPipe
 	}
 	for {
-		st, answer, err := s.poll(ctx, ref)
-		if err != nil || answer.Standing != driver.Waiting {
-			return answer, err
+		seen, err := s.poll(ctx, ref)
+		if err != nil || seen.Standing != driver.Waiting {
+			return seen.Answer, err
 		}
 		// The back of a long queue polls less, so that its length costs little.
-		place := slices.IndexFunc(st.queue.Entries, func(e queue.Entry) bool { return e.ID == ref.ID })
-		pause := min(poll*time.Duration(1+place/16), st.queue.NextExpiry().Sub(st.now()))
-		select {
-		case <-notified:
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return driver.Answer{}, ctx.Err()
-		case <-s.life.Done():
-			return driver.Answer{}, errClosed
+		if err := s.life.Sleep(ctx, min(poll*time.Duration(1+seen.place/16), seen.untilExpiry), notified); err != nil {
+			return driver.Answer{}, err
 		}
 	}
 }
 
+// A position is where an entry stands, and how soon any in its queue runs out.
+type position struct {
+	driver.Answer
+	place       int
+	untilExpiry time.Duration
+}
+
 // poll takes the file's lock only if something in the state has expired.
-func (s *Store) poll(ctx context.Context, ref driver.Ref) (*state, driver.Answer, error) {
+func (s *Store) poll(ctx context.Context, ref driver.Ref) (position, error) {
+	look := func(st *state) position {
+		answer := st.queue.Poll(ref.ID, st.now())
+		place := slices.IndexFunc(st.queue.Entries, func(e queue.Entry) bool { return e.ID == ref.ID })
+		return position{answer, place, st.queue.NextExpiry().Sub(st.now())}
+	}
 	st, err := s.peek(ctx, s.dir.statePath(ref.Name))
 	if err != nil {
-		return nil, driver.Answer{}, explain(err)
+		return position{}, explain(err)
 	}
-	answer := st.queue.Poll(ref.ID, st.now())
-	if st.queue.Changed() {
-		err = s.update(ctx, ref.Name, editing, func(locked *state) {
-			st, answer = locked, locked.queue.Poll(ref.ID, locked.now())
-		})
+	if seen := look(st); !st.queue.Changed() {
+		return seen, nil
 	}
-	return st, answer, err
+	return submit(ctx, s, ref.Name, editing, look)
 }
 
 // takePipes removes and returns the pipes of the entries that no longer wait.

@@ -6,53 +6,27 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
-// The server's error codes.
-const (
-	codeProtocolViolation = "08P01"
-	codeBadSetting        = "22023"
-	codeNullViolation     = "23502"
-	codeCheckViolation    = "23514"
-	codeReadOnly          = "25006"
-	codeNotPrepared       = "26000"
-	codeLoginDenied       = "28000"
-	codeWrongPassword     = "28P01"
-	codeUnknownDatabase   = "3D000"
-	codeUnknownSchema     = "3F000"
-	codeSerialization     = "40001"
-	codeDeadlock          = "40P01"
-	codeRightDenied       = "42501"
-	codeUndefinedColumn   = "42703"
-	codeUnknownSetting    = "42704"
-	codeWrongType         = "42804"
-	codeNotATable         = "42809"
-	codeUndefinedFunction = "42883"
-	codeUndefinedTable    = "42P01"
-	codeNoUniqueKey       = "42P10"
-	codeWrongState        = "55000"
-	codeLockTimeout       = "55P03"
-	codeTriggerRaised     = "P0001"
-)
-
 // poolerCodes gives the server's code for what PgBouncer reports only in words,
-// under codeProtocolViolation. Its other errors pass by themselves.
+// under pgerrcode.ProtocolViolation. Its other errors pass by themselves.
 var poolerCodes = [][2]string{
-	{"authentication failed", codeLoginDenied},
-	{"no such user", codeLoginDenied},
-	{"login rejected", codeLoginDenied},
-	{"SSL required", codeLoginDenied},
-	{"pg_hba.conf", codeLoginDenied},
-	{"not permitted to log in", codeLoginDenied},
-	{"no such database", codeUnknownDatabase},
-	{"does not exist", codeLoginDenied},           // the server's words, of a role or a database
-	{"bouncer config error", codeUnknownDatabase}, // with auth_type = any
-	{"permission denied", codeRightDenied},
-	{"unsupported startup parameter", codeUnknownSetting},
+	{"authentication failed", pgerrcode.InvalidAuthorizationSpecification},
+	{"no such user", pgerrcode.InvalidAuthorizationSpecification},
+	{"login rejected", pgerrcode.InvalidAuthorizationSpecification},
+	{"SSL required", pgerrcode.InvalidAuthorizationSpecification},
+	{"pg_hba.conf", pgerrcode.InvalidAuthorizationSpecification},
+	{"not permitted to log in", pgerrcode.InvalidAuthorizationSpecification},
+	{"no such database", pgerrcode.InvalidCatalogName},
+	{"does not exist", pgerrcode.InvalidAuthorizationSpecification}, // the server's words, of a role or a database
+	{"bouncer config error", pgerrcode.InvalidCatalogName},          // with auth_type = any
+	{"permission denied", pgerrcode.InsufficientPrivilege},
+	{"unsupported startup parameter", pgerrcode.UndefinedObject},
 }
 
 // code returns "" for an error that is not the server's answer. Of several hosts'
@@ -70,7 +44,7 @@ func code(err error) string {
 		return ""
 	}
 	for _, known := range poolerCodes {
-		if answer.Code == codeProtocolViolation && strings.Contains(answer.Message, known[0]) {
+		if answer.Code == pgerrcode.ProtocolViolation && strings.Contains(answer.Message, known[0]) {
 			return known[1]
 		}
 	}
@@ -105,29 +79,30 @@ func (d *database) explain(err error) error {
 			return fmt.Errorf("no host of %s is a writable primary; add the primary to the URL: %w", server, err)
 		}
 		return sqltable.ExplainConnection(server, err)
-	case codeLoginDenied, codeWrongPassword:
+	case pgerrcode.InvalidAuthorizationSpecification, pgerrcode.InvalidPassword:
 		return refuse("refused the login; check the user, the password, sslmode and pg_hba.conf")
-	case codeUnknownDatabase:
+	case pgerrcode.InvalidCatalogName:
 		return refuse("has no such database; create it, or name another")
-	case codeBadSetting, codeUnknownSetting:
+	case pgerrcode.InvalidParameterValue, pgerrcode.UndefinedObject:
 		return refuse("does not take a setting of the connection; check the URL's parameters and PGOPTIONS")
-	case codeWrongState:
+	case pgerrcode.ObjectNotInPrerequisiteState:
 		return refuse("does not allow this until an administrator changes the database or the table %s", d.table)
-	case codeUnknownSchema:
+	case pgerrcode.InvalidSchemaName:
 		return refuse("has no schema for the table %s; create one and grant USAGE on it, or name another with ?table=schema.table", d.table)
-	case codeRightDenied:
+	case pgerrcode.InsufficientPrivilege:
 		return refuse("denies this role a right; create the table %s with the output of `holdfast schema`, and grant SELECT, INSERT, UPDATE and DELETE on it", d.table)
-	case codeUndefinedColumn, codeUndefinedFunction, codeWrongType, codeNotATable, codeNoUniqueKey, codeNullViolation:
+	case pgerrcode.UndefinedColumn, pgerrcode.UndefinedFunction, pgerrcode.DatatypeMismatch,
+		pgerrcode.WrongObjectType, pgerrcode.InvalidColumnReference, pgerrcode.NotNullViolation:
 		return refuse("has a table %s that is not Holdfast's; name another with ?table=", d.table)
-	case codeReadOnly:
+	case pgerrcode.ReadOnlySQLTransaction:
 		return sqltable.ReadOnly(server, err)
-	case codeUndefinedTable:
+	case pgerrcode.UndefinedTable:
 		return sqltable.Mark(err, sqltable.ErrNoTable)
-	case codeSerialization, codeDeadlock:
+	case pgerrcode.SerializationFailure, pgerrcode.DeadlockDetected:
 		return sqltable.Mark(err, sqltable.ErrCollided)
-	case codeLockTimeout:
+	case pgerrcode.LockNotAvailable:
 		return sqltable.Mark(fmt.Errorf("another session has locked the table %s or a row of it, as LOCK TABLE, VACUUM FULL and DDL do; end its transaction: %w", d.table, err), sqltable.ErrLocked)
-	case codeCheckViolation, codeTriggerRaised:
+	case pgerrcode.CheckViolation, pgerrcode.RaiseException:
 		return sqltable.Mark(fmt.Errorf("%s: %w", server, err), sqltable.ErrUndone)
 	default:
 		return fmt.Errorf("%s: %w", server, err)

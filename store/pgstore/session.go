@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -128,7 +129,7 @@ func (s statement) run(ctx context.Context, conn *pgconn.PgConn, ownSession bool
 		return run(ctx, conn, s.text(literals))
 	}
 	result, err := run(ctx, conn, "EXECUTE "+s.name+"("+strings.Join(literals, ",")+")")
-	if code(err) == codeNotPrepared { // the pool's owner has reset the session
+	if code(err) == pgerrcode.InvalidSQLStatementName { // the pool's owner has reset the session
 		delete(conn.CustomData(), s.name)
 		return run(ctx, conn, s.text(literals))
 	}

@@ -28,7 +28,7 @@ type round struct {
 
 // attempt tries a guess, if one is promising, and then a read.
 func (s *Store) attempt(n *slot, calls []*call) (round, error) {
-	ctx, cancel := context.WithDeadline(s.ctx, deadlineOf(calls))
+	ctx, cancel := context.WithDeadline(s.life, deadlineOf(calls))
 	defer cancel()
 	if at, ok := s.clock.guess(); ok && len(calls) > 0 && !n.contested {
 		// Only a write can confirm a guess, so one that changes nothing is useless.

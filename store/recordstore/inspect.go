@@ -6,11 +6,12 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/listing"
 )
 
 // Inspect implements [driver.Store].
 func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, error) {
-	ctx, cancel := s.bind(ctx)
+	ctx, cancel := s.life.Bind(ctx)
 	defer cancel()
 	r := s.readAlone(ctx, name)
 	if r.err != nil {
@@ -21,7 +22,7 @@ func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, erro
 
 // List implements [driver.Store].
 func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snapshot) bool) error {
-	ctx, cancel := s.bind(ctx)
+	ctx, cancel := s.life.Bind(ctx)
 	defer cancel()
 	return s.walk(ctx, prefix, func(record Record, now queue.Time) bool {
 		shot, err := snapshot(record, now)
@@ -36,9 +37,7 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 func (s *Store) walk(ctx context.Context, prefix string, visit func(Record, queue.Time) bool) error {
 	for cursor, more := "", true; more && ctx.Err() == nil; more = cursor != "" {
 		began := time.Now()
-		bounded, cancel := context.WithTimeout(ctx, driver.PageTimeout)
-		page, err := s.backend.List(bounded, prefix, cursor)
-		cancel()
+		page, err := listing.Page(ctx, func(ctx context.Context) (Page, error) { return s.backend.List(ctx, prefix, cursor) })
 		if err != nil {
 			return s.options.Explain(err, began)
 		}
@@ -62,7 +61,7 @@ func snapshot(record Record, now queue.Time) (driver.Snapshot, error) {
 
 // Diagnose implements [driver.Store].
 func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
-	ctx, cancel := s.bind(ctx)
+	ctx, cancel := s.life.Bind(ctx)
 	defer cancel()
 	began := time.Now()
 	report, err := s.backend.Describe(ctx)

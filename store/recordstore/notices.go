@@ -79,11 +79,11 @@ func (s *Store) startListener() {
 		return
 	}
 	s.listener = notListening
-	s.workers.Go(func() {
+	s.life.Go(func() {
 		for {
-			err := notifier.Listen(s.ctx, func() { s.setListener(listening) }, s.notify)
+			err := notifier.Listen(s.life, func() { s.setListener(listening) }, s.notify)
 			s.setListener(notListening)
-			if errors.Is(err, errors.ErrUnsupported) || !sleep(s.ctx, time.Second) {
+			if errors.Is(err, errors.ErrUnsupported) || s.life.Sleep(s.life, time.Second, nil) != nil {
 				return
 			}
 		}

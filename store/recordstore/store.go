@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
 	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
 
@@ -26,10 +27,7 @@ type Store struct {
 	swaps   batch.Batcher[*swap]
 	sweeps  sweep.Schedule
 
-	// ctx ends when the store has closed, and with it every request.
-	ctx     context.Context
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
+	life    *lifetime.Lifetime
 	toServe chan *slot // to a worker that is idle
 	close   func() error
 
@@ -48,10 +46,10 @@ func New(backend Backend, options Options) *Store {
 	}
 	s := &Store{backend: backend, options: options, toServe: make(chan *slot), slots: map[string]*slot{}, byDigest: map[string]*slot{}}
 	s.bulk, _ = backend.(Bulk)
-	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.life = lifetime.New(errClosed)
 	s.close = sync.OnceValue(s.shutDown)
-	configure(&s.reads, s.ctx, s.readAll)
-	configure(&s.swaps, s.ctx, s.swapAll)
+	configure(&s.reads, s.life, s.readAll)
+	configure(&s.swaps, s.life, s.swapAll)
 	s.swaps.Bytes, s.swaps.MaxBytes = func(w *swap) int { return len(w.Data) }, maxBatchBytes
 	if options.Local {
 		s.listener = listening // every change is this store's own
@@ -124,20 +122,10 @@ func (s *Store) shutDown() error {
 	}
 	s.mu.Unlock()
 	s.sweeps.Close()
-	s.cancel()
-	s.workers.Wait()
+	awaitWorkers := s.life.End()
+	awaitWorkers()
 	if closer, ok := s.backend.(io.Closer); ok {
 		return closer.Close()
 	}
 	return nil
-}
-
-// bind returns a context that also ends when the store closes.
-func (s *Store) bind(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(s.ctx, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
 }

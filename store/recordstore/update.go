@@ -106,7 +106,7 @@ func (s *Store) startServing(n *slot) {
 	select {
 	case s.toServe <- n:
 	default:
-		s.workers.Go(func() { s.work(n) })
+		s.life.Go(func() { s.work(n) })
 	}
 }
 
@@ -126,7 +126,7 @@ func (s *Store) work(n *slot) {
 		case n = <-s.toServe:
 		case <-idle.C:
 			return
-		case <-s.ctx.Done():
+		case <-s.life.Done():
 			return
 		}
 	}
@@ -159,7 +159,7 @@ func (s *Store) serve(n *slot) {
 		r, err := s.attempt(n, calls)
 		if err == nil && !r.confirmed {
 			conflicts++
-			sleep(s.ctx, backoff(time.Since(began), conflicts, r.forHolder))
+			_ = s.life.Sleep(s.life, backoff(time.Since(began), conflicts, r.forHolder), nil) // the next attempt notices a close
 			s.mu.Lock()
 			n.pollDue = true // with no calls, the poll must still be repeated
 			continue
@@ -230,15 +230,5 @@ func (s *Store) forgetStaleSlots() {
 			maps.DeleteFunc(n.unsure, func(_ string, ends time.Time) bool { return time.Now().After(ends) })
 			s.rest(n)
 		}
-	}
-}
-
-// sleep reports whether it slept for all of d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

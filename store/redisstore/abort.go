@@ -3,6 +3,8 @@ package redisstore
 import (
 	"context"
 	"errors"
+
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
 var errAborted = errors.New("the caller gave up")
@@ -12,7 +14,7 @@ var errAborted = errors.New("the caller gave up")
 func (s *Store) holdBackLeave(id string, wait func()) {
 	over := make(chan struct{})
 	s.abortedJoins.Store(id, over)
-	s.spawn(func() {
+	s.life.Go(func() {
 		wait()
 		s.abortedJoins.Delete(id)
 		close(over)
@@ -21,7 +23,7 @@ func (s *Store) holdBackLeave(id string, wait func()) {
 
 func (s *Store) awaitAbortedJoin(ctx context.Context, id string) (err error) {
 	if over, found := s.abortedJoins.Load(id); found {
-		_, err = await(ctx, s, over.(chan struct{}))
+		_, err = lifetime.Await(ctx, s.life, over.(chan struct{}))
 	}
 	return s.explain(err)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
 // The proxy holds back the join, and lets new connections through.
@@ -37,7 +38,7 @@ func TestReleaseNeverOvertakesAnAbortedJoin(t *testing.T) {
 			}()
 			eventually(t, "the join to be held", func() bool { return proxy.Requests() > before })
 			cancel()
-			if err := must(await(patient(t), s, result))(t); !errors.Is(err, context.Canceled) {
+			if err := must(lifetime.Await(patient(t), s.life, result))(t); !errors.Is(err, context.Canceled) {
 				t.Fatalf("Acquire = %v", err)
 			}
 

@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
 const (
@@ -38,7 +39,7 @@ func (b *batcher) do(ctx context.Context, r *request) (reply any, err error) {
 	if err == nil {
 		reply, err = r.reply, r.err
 	} else if r.aborted() {
-		b.store.holdBackLeave(r.id(), func() { _, _ = await(ctx, b.store, r.pending.Done()) })
+		b.store.holdBackLeave(r.id(), func() { _, _ = lifetime.Await(ctx, b.store.life, r.pending.Done()) })
 	}
 	if err != nil {
 		err = blamePool(b.server, b.callsUnderWay, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
@@ -52,7 +53,7 @@ func (c *cluster) do(ctx context.Context, r *request) (any, error) {
 				return reply, err
 			}
 		}
-		if _, err := await(ctx, c.store, time.After(pause)); err != nil {
+		if err := c.store.life.Sleep(ctx, pause, nil); err != nil {
 			return nil, fmt.Errorf("the name's slot is still moving between nodes: %w", err)
 		}
 	}
@@ -93,7 +94,7 @@ func (c *cluster) nodeOf(ctx context.Context, key string) (node *redis.Client, e
 	if c.mapped.Load() {
 		node, err = find()
 	} else {
-		node, err = interruptibly(ctx, c.store, find)
+		node, err = lifetime.Run(ctx, c.store.life, find)
 	}
 	c.mapped.Store(err == nil)
 	return node, err
@@ -132,7 +133,7 @@ func (s *Store) primaries(ctx context.Context) ([]*redis.Client, error) {
 	if s.cluster == nil {
 		return []*redis.Client{s.client.(*redis.Client)}, nil
 	}
-	return interruptibly(ctx, s, func() ([]*redis.Client, error) {
+	return lifetime.Run(ctx, s.life, func() ([]*redis.Client, error) {
 		var mu sync.Mutex
 		var nodes []*redis.Client
 		err := s.cluster.client.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {

@@ -9,12 +9,13 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
 // Diagnose implements [driver.Store]. A setting that the server will not show is
 // reported as unknown.
 func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
-	report, err := interruptibly(ctx, s, func() (driver.Report, error) { return s.diagnose(ctx) })
+	report, err := lifetime.Run(ctx, s.life, func() (driver.Report, error) { return s.diagnose(ctx) })
 	return report, s.explain(err)
 }
 

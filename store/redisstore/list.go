@@ -2,12 +2,13 @@ package redisstore
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
+	"github.com/holdfast-lock/holdfast/store/internal/listing"
 )
 
 const (
@@ -21,50 +22,31 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 // List implements [driver.Store]. It scans the whole database, and remembers the
 // names that it has met because a name can have several keys.
 func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snapshot) bool) error {
-	nodes, err := page(ctx, s, s.primaries)
-	if err != nil {
+	nodes, err := listing.Page(ctx, s.primaries)
+	if err != nil || len(nodes) == 0 {
 		return s.explain(err)
 	}
 	// A side key has more between the two prefixes.
 	pattern := globEscaper.Replace(s.keys.prefix) + "*" + globEscaper.Replace(prefix) + "*"
-	seen := map[string]bool{}
-	for _, node := range nodes {
-		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			scan, err := page(ctx, s, func(ctx context.Context) (*redis.ScanCmd, error) {
-				cmd := node.Scan(ctx, cursor, pattern, scanCount)
-				return cmd, cmd.Err()
-			})
-			if err != nil {
-				return s.explain(err)
-			}
-			var keys, names []string
-			keys, cursor = scan.Val()
-			for _, key := range keys {
-				if name := s.keys.nameOf(key); driver.IsName(name) && strings.HasPrefix(name, prefix) && !seen[name] {
-					seen[name], names = true, append(names, name)
-				}
-			}
-			if stopped, err := s.visitAll(ctx, names, visit); stopped || err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (s *Store) visitAll(ctx context.Context, names []string, visit func(driver.Snapshot) bool) (stopped bool, err error) {
-	for names := range slices.Chunk(names, inspectCount) {
-		snapshots, err := page(ctx, s, func(ctx context.Context) ([]driver.Snapshot, error) { return s.inspectAll(ctx, names) })
+	var cursor uint64
+	next := func(ctx context.Context) (names []string, more bool, _ error) {
+		node, from := nodes[0], cursor
+		scan, err := lifetime.Run(ctx, s.life, func() (*redis.ScanCmd, error) { return node.Scan(ctx, from, pattern, scanCount), nil })
 		if err != nil {
-			return false, s.explain(err)
+			return nil, false, err
 		}
-		for _, snapshot := range snapshots {
-			if !snapshot.Idle() && !visit(snapshot) {
-				return true, nil
-			}
+		if names, cursor, err = scan.Result(); cursor == 0 {
+			nodes = nodes[1:]
 		}
+		for i, key := range names {
+			names[i] = s.keys.nameOf(key)
+		}
+		return names, len(nodes) > 0, err
 	}
-	return false, nil
+	inspect := func(ctx context.Context, names []string) ([]driver.Snapshot, error) {
+		return lifetime.Run(ctx, s.life, func() ([]driver.Snapshot, error) { return s.inspectAll(ctx, names) })
+	}
+	return s.explain(listing.Source{Next: next, Inspect: inspect, PerCall: inspectCount}.List(ctx, prefix, visit))
 }
 
 func (s *Store) inspectAll(ctx context.Context, names []string) ([]driver.Snapshot, error) {
@@ -88,11 +70,4 @@ func (s *Store) inspectAll(ctx context.Context, names []string) ([]driver.Snapsh
 		}
 	}
 	return snapshots, nil
-}
-
-// page makes one of the requests of a long job.
-func page[T any](ctx context.Context, s *Store, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, driver.PageTimeout)
-	defer cancel()
-	return interruptibly(ctx, s, func() (T, error) { return call(ctx) })
 }

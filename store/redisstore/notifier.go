@@ -68,7 +68,7 @@ func (n *notifier) forget(id string) {
 func (n *notifier) open() {
 	if !n.opened {
 		n.opened = true
-		n.store.spawn(n.stayConnected)
+		n.store.life.Go(n.stayConnected)
 	}
 }
 
@@ -88,7 +88,7 @@ func (n *notifier) stayConnected() {
 		if isDenied(err) {
 			pause = deniedPause
 		}
-		if _, err := await(n.store.life, n.store, time.After(pause)); err != nil {
+		if n.store.life.Sleep(n.store.life, pause, nil) != nil {
 			return
 		}
 	}

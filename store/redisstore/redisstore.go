@@ -13,7 +13,6 @@
 package redisstore
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
@@ -41,10 +41,7 @@ type Store struct {
 	abortedJoins sync.Map    // id to a channel; see holdBackLeave
 	dropping     atomic.Bool // dropDemotedConnections is running
 
-	life        context.Context // ends at Close
-	end         context.CancelFunc
-	goroutines  sync.WaitGroup
-	starting    sync.RWMutex // orders the start of a goroutine against Close
+	life        *lifetime.Lifetime
 	ownsClient  bool
 	closeClient func() error
 }
@@ -65,8 +62,7 @@ var _ driver.Store = (*Store)(nil)
 // A client that shards by itself, such as a [redis.Ring], or that reads from
 // replicas is refused with an error that matches [driver.ErrInvalid].
 func New(client redis.UniversalClient, opts ...Option) (*Store, error) {
-	s := &Store{client: client, config: defaultConfig, script: lockScript, closeClient: func() error { return nil }}
-	s.life, s.end = context.WithCancel(context.Background())
+	s := &Store{client: client, config: defaultConfig, script: lockScript, life: lifetime.New(errClosed), closeClient: func() error { return nil }}
 	for _, opt := range opts {
 		opt(&s.config)
 	}
@@ -99,14 +95,12 @@ func (s *Store) Abilities() driver.Abilities {
 // Close implements [driver.Store]. A request that hangs on a client given to
 // [New] cannot be interrupted, and is left to that client's timeout.
 func (s *Store) Close() error {
-	s.starting.Lock()
-	s.end()
-	s.starting.Unlock()
+	awaitGoroutines := s.life.End()
 	err := s.closeClient()
 
 	stopped := make(chan struct{})
 	go func() {
-		s.goroutines.Wait()
+		awaitGoroutines()
 		close(stopped)
 	}()
 	select {
@@ -114,41 +108,4 @@ func (s *Store) Close() error {
 	case <-time.After(time.Second):
 	}
 	return err
-}
-
-// spawn runs f on a goroutine that Close waits for, unless the store is closed.
-func (s *Store) spawn(f func()) {
-	s.starting.RLock()
-	defer s.starting.RUnlock()
-	if s.life.Err() == nil {
-		s.goroutines.Go(f)
-	}
-}
-
-// await blocks until ready delivers, ctx ends or the store is closed.
-func await[T any](ctx context.Context, s *Store, ready <-chan T) (value T, err error) {
-	select {
-	case value = <-ready:
-		return value, nil
-	case <-ctx.Done():
-		return value, ctx.Err()
-	case <-s.life.Done():
-		return value, errClosed
-	}
-}
-
-// interruptibly returns when ctx ends, which a call to go-redis does not.
-func interruptibly[T any](ctx context.Context, s *Store, call func() (T, error)) (T, error) {
-	var err error
-	result := make(chan T, 1)
-	s.spawn(func() {
-		var value T
-		value, err = call()
-		result <- value
-	})
-	value, interruption := await(ctx, s, result)
-	if interruption != nil {
-		return value, interruption
-	}
-	return value, err
 }

@@ -91,11 +91,8 @@ func (r *request) aborted() bool {
 
 // do sends a request and returns its reply. The request must not be used again.
 func (s *Store) do(ctx context.Context, r *request) (reply any, err error) {
-	switch {
-	case s.life.Err() != nil:
-		err = errClosed
-	case ctx.Err() != nil:
-		err = ctx.Err()
+	switch err = s.life.Check(ctx); {
+	case err != nil:
 	case s.cluster != nil:
 		reply, err = s.cluster.do(ctx, r)
 	default:

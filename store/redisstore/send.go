@@ -38,7 +38,7 @@ func (s *Store) sendBy(ctx context.Context, client redis.UniversalClient, batch 
 		err = s.call(ctx, client, batch, true)
 	}
 	if hasCode(err, "READONLY") && s.dropping.CompareAndSwap(false, true) {
-		s.spawn(s.dropDemotedConnections)
+		s.life.Go(s.dropDemotedConnections)
 	}
 	// One key outside the user's rights gets the whole call refused.
 	if len(batch) > 1 && hasCode(err, "NOPERM") {

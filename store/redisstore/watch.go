@@ -60,8 +60,6 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 	if w == nil {
 		w = &waiter{id: ref.ID, remote: true, wake: time.Now()}
 	}
-	timer := time.NewTimer(time.Hour)
-	defer timer.Stop()
 	for {
 		token, pause := s.notifier.advise(w)
 		switch {
@@ -74,14 +72,8 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 			}
 			continue
 		}
-		timer.Reset(pause)
-		select {
-		case <-w.signal:
-		case <-timer.C:
-		case <-ctx.Done():
-			return driver.Answer{}, ctx.Err()
-		case <-s.life.Done():
-			return driver.Answer{}, errClosed
+		if err := s.life.Sleep(ctx, pause, w.signal); err != nil {
+			return driver.Answer{}, err
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -30,14 +31,10 @@ type change struct {
 // After other errors the outcome is unknown.
 func (s *Store) commit(ctx context.Context, name string, ops ...any) (*stamp, error) {
 	c := &change{name: name, ops: ops}
-	switch err := s.changes.Submit(ctx, &batch.Pending[*change]{Request: c}); {
-	case err == nil:
-		return c.stamp, s.explain(c.err)
-	case s.life.Err() != nil:
-		return nil, errClosed
-	default:
-		return nil, s.explain(err)
+	if err := s.changes.Submit(ctx, &batch.Pending[*change]{Request: c}); err != nil {
+		return nil, s.explain(cmp.Or(s.life.Check(ctx), err))
 	}
+	return c.stamp, s.explain(c.err)
 }
 
 // pack groups changes into transactions.

@@ -28,10 +28,9 @@ func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
 	if _, err := s.tick(ctx); err != nil {
 		return driver.Report{}, err
 	}
-	var acl []zk.ACL
-	err := s.call(ctx, func() (err error) {
-		acl, _, err = s.conn.GetACL(s.root)
-		return err
+	acl, err := call(ctx, s, func() ([]zk.ACL, error) {
+		acl, _, err := s.conn.GetACL(s.root)
+		return acl, err
 	})
 	if err != nil {
 		return driver.Report{}, err

@@ -49,32 +49,26 @@ func isKey(text string) bool { return text != "" && strings.Trim(text, "01234567
 
 func newChild(prefix, key string) string { return prefix + "-" + key + "-" + rand.Text()[:8] }
 
-// A kind is the part of an entry that the lock rule looks at.
-type kind struct {
-	mode  driver.Mode
-	limit int
-}
-
-func (k kind) String() string {
-	switch k.mode {
+func formatKind(k queue.Kind) string {
+	switch k.Mode {
 	case driver.Shared:
-		return string(k.mode)
+		return string(k.Mode)
 	case driver.Counted:
-		return string(k.mode) + strconv.Itoa(k.limit)
+		return string(k.Mode) + strconv.Itoa(k.Limit)
 	default:
 		return string(driver.Exclusive)
 	}
 }
 
-func parseKind(text string) kind {
+func parseKind(text string) queue.Kind {
 	digits, counted := strings.CutPrefix(text, string(driver.Counted))
 	if limit, err := strconv.Atoi(digits); counted && err == nil && limit > 0 {
-		return kind{driver.Counted, limit}
+		return queue.Kind{Mode: driver.Counted, Limit: limit}
 	}
 	if text == string(driver.Shared) {
-		return kind{mode: driver.Shared}
+		return queue.Kind{Mode: driver.Shared}
 	}
-	return kind{mode: driver.Exclusive}
+	return queue.Kind{Mode: driver.Exclusive}
 }
 
 // A node is a child of a name: an entry, a record or another program's contender.
@@ -83,7 +77,7 @@ type node struct {
 	key      string // empty if it is foreign
 	isRecord bool
 	sequence uint64
-	kind
+	queue.Kind
 	*contents // nil until it is read
 }
 
@@ -91,7 +85,7 @@ func (n *node) foreign() bool { return n.key == "" }
 
 // parseChild returns nil for a child that is no contender in any lock recipe.
 func parseChild(parent, child string) *node {
-	n := &node{path: parent + "/" + child, kind: kind{mode: driver.Exclusive}}
+	n := &node{path: parent + "/" + child, Kind: queue.Kind{Mode: driver.Exclusive}}
 	stem, _, _ := strings.Cut(child, lockInfix)
 	parts := strings.Split(stem, "-")
 	var err error
@@ -102,7 +96,7 @@ func parseChild(parent, child string) *node {
 	case !sequential:
 		return nil
 	case len(parts) == 4 && parts[0] == entryPrefix && parts[1] != "":
-		n.key, n.kind = parts[1], parseKind(parts[3])
+		n.key, n.Kind = parts[1], parseKind(parts[3])
 	}
 	return n
 }

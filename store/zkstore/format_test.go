@@ -109,7 +109,7 @@ func FuzzStoredNodes(f *testing.F) {
 	f.Add("once-k-n", `{"format":2}`)
 	f.Add("..", "")
 	f.Fuzz(func(t *testing.T, child, data string) {
-		if n := parseChild("/a", child); n != nil && !n.isRecord && len(blockers(nil, n.kind)) > 0 {
+		if n := parseChild("/a", child); n != nil && !n.isRecord && len(queue.Blockers(nil, kindOf, n.Kind)) > 0 {
 			t.Errorf("%q cannot hold even alone", child)
 		}
 		if c, err := decodeContents("/a", []byte(data), new(zk.Stat)); err == nil && (c.Format != format || c.end() <= 0) {

@@ -24,13 +24,13 @@ type soleEntry struct {
 type joiner struct {
 	driver.JoinRequest
 	key  string
-	kind kind
+	kind queue.Kind
 	made string // the path of the entry that this call made, without its sequence number
 }
 
 // Join implements [driver.Store].
 func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
-	j := &joiner{JoinRequest: req, key: keyOf(req.ID), kind: parseKind(kind{req.Mode, req.Limit}.String())}
+	j := &joiner{JoinRequest: req, key: keyOf(req.ID), kind: parseKind(formatKind(queue.Kind{Mode: req.Mode, Limit: req.Limit}))}
 	if answer, err := j.takeIdle(ctx, s); !isConflict(err) {
 		return answer, err
 	}
@@ -51,7 +51,7 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 }
 
 func (j *joiner) newEntry(s *Store, namePath string) *zk.CreateRequest {
-	j.made = namePath + "/" + newChild(entryPrefix, j.key) + "-" + j.kind.String() + lockInfix
+	j.made = namePath + "/" + newChild(entryPrefix, j.key) + "-" + formatKind(j.kind) + lockInfix
 	op := s.create(j.made, body{Owner: queue.Owner(j.Owner), Expires: after(j.TTL)}.encode())
 	op.Flags = zk.FlagSequence
 	return op
@@ -110,7 +110,7 @@ func (j *joiner) confirm(ctx context.Context, l *line, own *node) (driver.Answer
 	}
 	answer, refused, err := j.refuseLimit(ctx, l, own)
 	if err == nil && !refused {
-		answer, err = l.standing(ctx, own, own.kind)
+		answer, err = l.standing(ctx, own, own.Kind)
 	}
 	switch {
 	case err != nil:
@@ -129,14 +129,14 @@ func (j *joiner) confirm(ctx context.Context, l *line, own *node) (driver.Answer
 }
 
 func (j *joiner) refuseLimit(ctx context.Context, l *line, own *node) (_ driver.Answer, refused bool, _ error) {
-	if j.kind.mode != driver.Counted {
+	if j.kind.Mode != driver.Counted {
 		return driver.Answer{}, false, nil
 	}
 	other, err := l.first(ctx, func(n *node) bool {
-		return n.mode == driver.Counted && n.limit != j.kind.limit && slices.Contains(l.ahead(own), n)
+		return n.Mode == driver.Counted && n.Limit != j.kind.Limit && slices.Contains(l.ahead(own), n)
 	})
 	if other == nil || err != nil {
 		return driver.Answer{}, false, err
 	}
-	return driver.Answer{Standing: driver.Mismatch, Limit: other.limit}, true, nil
+	return driver.Answer{Standing: driver.Mismatch, Limit: other.Limit}, true, nil
 }

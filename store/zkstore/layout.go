@@ -171,7 +171,7 @@ func (s *Store) create(p string, data []byte) *zk.CreateRequest {
 
 // walk calls visit with pages of the names that have the prefix, in the order of
 // their paths and starting after the path from, until visit returns false.
-func (s *Store) walk(ctx context.Context, prefix, from string, visit func(names []string) bool) error {
+func (s *Store) walk(ctx context.Context, prefix, from string, visit func(names []string) (more bool, err error)) error {
 	shelves := slices.DeleteFunc(s.shelves(), func(shelf string) bool { return shelf < path.Dir(from) && from != "" })
 	for group := range slices.Chunk(shelves, shelvesAtOnce) {
 		names := make([][]string, len(group))
@@ -183,8 +183,8 @@ func (s *Store) walk(ctx context.Context, prefix, from string, visit func(names 
 			return err
 		}
 		for page := range slices.Chunk(slices.Concat(names...), pageSize) {
-			if !visit(page) {
-				return nil
+			if more, err := visit(page); !more {
+				return err
 			}
 		}
 	}

@@ -44,7 +44,7 @@ func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 
 func (l *line) leave(ctx context.Context, own *node, req driver.LeaveRequest) (driver.Standing, error) {
 	standing := driver.Waiting
-	if len(blockers(l.ahead(own), own.kind)) == 0 {
+	if len(l.blockers(own)) == 0 {
 		standing = holding(own).Standing
 	}
 	var ops []any

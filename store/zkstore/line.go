@@ -59,30 +59,20 @@ func (l *line) list(ctx context.Context) error {
 }
 
 func (s *Store) children(ctx context.Context, path string) ([]string, error) {
-	var children []string
-	err := s.call(ctx, func() (err error) {
-		children, _, err = s.conn.Children(path)
-		return err
+	return call(ctx, s, func() ([]string, error) {
+		children, _, err := s.conn.Children(path)
+		return children, err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return children, nil
 }
 
 func (s *Store) read(ctx context.Context, path string) (*contents, error) {
-	var c *contents
-	err := s.call(ctx, func() error {
+	return call(ctx, s, func() (*contents, error) {
 		data, stat, err := s.conn.Get(path)
-		if err == nil {
-			c, err = decodeContents(path, data, stat)
+		if err != nil {
+			return nil, err
 		}
-		return err
+		return decodeContents(path, data, stat)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return c, nil
 }
 
 // load reads those of the nodes that are the store's and are still unread. No node
@@ -217,34 +207,18 @@ func (l *line) ahead(n *node) []*node {
 	return l.entries
 }
 
-// blockers is the lock rule seen from a waiter, which a test ties to [queue.CanHold].
-// It returns nothing if an entry of a kind holds behind
-// those ahead, and otherwise the nearest few, of which one must go before it can.
-// A waiter watches only these, so a release wakes no herd.
-func blockers(ahead []*node, k kind) []*node {
-	for i, n := range slices.Backward(ahead) {
-		if n.kind != k || k.mode == driver.Exclusive {
-			return ahead[i : i+1]
-		}
-	}
-	if k.mode == driver.Counted && len(ahead) >= k.limit {
-		return ahead[len(ahead)-k.limit:]
-	}
-	return nil
-}
+func kindOf(n **node) queue.Kind { return (*n).Kind }
 
-// holders returns how many of the entries, from the first on, hold.
-func holders(entries []*node) int {
-	return queue.Holders(entries, func(n **node) queue.Kind { return queue.Kind{Mode: (*n).mode, Limit: (*n).limit} })
-}
+// blockers returns nothing if own holds.
+func (l *line) blockers(own *node) []*node { return queue.Blockers(l.ahead(own), kindOf, own.Kind) }
 
 // standing says where own stands, or would stand with the given kind if it is nil.
-func (l *line) standing(ctx context.Context, own *node, k kind) (driver.Answer, error) {
+func (l *line) standing(ctx context.Context, own *node, k queue.Kind) (driver.Answer, error) {
 	for {
 		if own != nil && !slices.Contains(l.entries, own) {
 			return driver.Answer{}, errReadAgain
 		}
-		blocking := blockers(l.ahead(own), k)
+		blocking := queue.Blockers(l.ahead(own), kindOf, k)
 		if len(blocking) == 0 {
 			return holding(own), nil
 		}
@@ -274,7 +248,7 @@ func holding(own *node) driver.Answer {
 
 func (n *node) describe(now int64, holds bool) driver.Entry {
 	e := driver.Entry{
-		Mode: n.mode, Limit: n.limit, Owner: driver.Owner(n.Owner),
+		Mode: n.Mode, Limit: n.Limit, Owner: driver.Owner(n.Owner),
 		Age: milliseconds(max(now-n.stat.Ctime, 0)), Left: milliseconds(max(n.end()-now, 0)),
 		Revoked: n.Revoked, Released: n.Released,
 	}
@@ -291,11 +265,9 @@ func (l *line) removeNameIfEmpty(ctx context.Context, leaving int) ([]any, error
 	if !l.exists || len(l.entries)+len(l.records)+l.bystanders > leaving {
 		return nil, nil
 	}
-	var ours bool
-	err := l.call(ctx, func() error {
+	ours, err := call(ctx, l.Store, func() (bool, error) {
 		data, _, err := l.conn.Get(l.path)
-		ours = string(data) == nameData
-		return err
+		return string(data) == nameData, err
 	})
 	if err != nil || !ours {
 		return nil, err

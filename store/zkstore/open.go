@@ -44,7 +44,7 @@ func open(ctx context.Context, url string, sweepEvery time.Duration) (*Store, er
 	}
 	s := start(c)
 	if err := s.greet(ctx, credentials); err != nil {
-		s.end()
+		s.life.End()
 		go s.conn.Close() // with no server, this takes a second
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func parseURL(url string) (c config, credentials string, err error) {
 func (s *Store) greet(ctx context.Context, credentials string) (err error) {
 	for range openAttempts {
 		if credentials != "" {
-			err = s.call(ctx, func() error { return s.conn.AddAuth("digest", []byte(credentials)) })
+			_, err = call(ctx, s, func() (struct{}, error) { return struct{}{}, s.conn.AddAuth("digest", []byte(credentials)) })
 		}
 		if credentials == "" || err == nil {
 			_, err = s.tick(ctx)

@@ -8,6 +8,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/listing"
 )
 
 func foreignLock() *driver.Foreign { return &driver.Foreign{Kind: "ZooKeeper lock node"} }
@@ -33,7 +35,7 @@ func (s *Store) snapshot(ctx context.Context, name string) (driver.Snapshot, err
 			}
 		}
 		live := slices.DeleteFunc(l.entries, func(n *node) bool { return !n.foreign() && n.end() <= now })
-		held := holders(live)
+		held := queue.Holders(live, kindOf)
 		for i, n := range live {
 			switch {
 			case n.foreign() && i < held:
@@ -59,26 +61,20 @@ func (s *Store) snapshot(ctx context.Context, name string) (driver.Snapshot, err
 // List implements [driver.Store]. A name that cannot be read shows as foreign, and
 // Inspect gives the reason.
 func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snapshot) bool) error {
-	err := inPage(ctx, 1, func(ctx context.Context, _ int) error {
-		_, err := s.tick(ctx)
-		return err
-	})
-	if err != nil {
+	if _, err := listing.Page(ctx, s.tick); err != nil {
 		return err
 	}
-	var pageErr error
-	err = s.walk(ctx, prefix, "", func(names []string) bool {
+	return s.walk(ctx, prefix, "", func(names []string) (more bool, _ error) {
 		snapshots := make([]driver.Snapshot, len(names))
-		pageErr = inPage(ctx, len(names), func(ctx context.Context, i int) (err error) {
+		err := inPage(ctx, len(names), func(ctx context.Context, i int) (err error) {
 			if snapshots[i], err = s.snapshot(ctx, names[i]); isUnreadable(err) {
 				snapshots[i] = driver.Snapshot{Name: names[i], Foreign: &driver.Foreign{Kind: "unreadable ZooKeeper node"}}
 				return nil
 			}
 			return err
 		})
-		return pageErr == nil && !slices.ContainsFunc(snapshots, func(s driver.Snapshot) bool { return !s.Idle() && !visit(s) })
+		return err == nil && !slices.ContainsFunc(snapshots, func(s driver.Snapshot) bool { return !s.Idle() && !visit(s) }), err
 	})
-	return errors.Join(err, pageErr)
 }
 
 // isUnreadable reports whether an error is the fault of one name's nodes.
@@ -91,7 +87,7 @@ func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (broken driv
 	}
 	targets, err := withLine(ctx, s, req.Name, true, func(l *line) ([]*node, error) {
 		err := l.purge(ctx)
-		return l.entries[:holders(l.entries)], err
+		return l.entries[:queue.Holders(l.entries, kindOf)], err
 	})
 	if err != nil {
 		return broken, err

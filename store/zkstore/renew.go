@@ -21,8 +21,8 @@ func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answ
 // entry, however old the reading of it was.
 func (l *line) renew(ctx context.Context, own *node, req driver.RenewRequest) (driver.Answer, error) {
 	l.sole.Delete(req.Ref)
-	listedAsWaiting := len(blockers(l.ahead(own), own.kind)) > 0
-	answer, err := l.standing(ctx, own, own.kind)
+	listedAsWaiting := len(l.blockers(own)) > 0
+	answer, err := l.standing(ctx, own, own.Kind)
 	if answer.Standing == driver.Revoked || err != nil {
 		return answer, err
 	}

@@ -69,9 +69,8 @@ func (s *Store) sweep(turn context.Context, from string) (resume string, _ error
 	turn, endTurn := context.WithTimeout(turn, s.sweepEvery/3)
 	defer endTurn()
 
-	var pageErr error
-	err := s.walk(ctx, "", from, func(names []string) bool {
-		pageErr = inPage(ctx, len(names), func(ctx context.Context, i int) error {
+	err := s.walk(ctx, "", from, func(names []string) (more bool, _ error) {
+		err := inPage(ctx, len(names), func(ctx context.Context, i int) error {
 			if err := s.tidy(ctx, names[i]); !isUnreadable(err) {
 				return err
 			}
@@ -80,9 +79,9 @@ func (s *Store) sweep(turn context.Context, from string) (resume string, _ error
 		if turn.Err() != nil {
 			resume = s.namePath(names[len(names)-1])
 		}
-		return pageErr == nil && resume == ""
+		return err == nil && resume == "", err
 	})
-	return resume, errors.Join(err, pageErr)
+	return resume, err
 }
 
 func (s *Store) tidy(ctx context.Context, name string) error {

@@ -102,7 +102,7 @@ func TestListingOf100000NamesFitsInPackets(t *testing.T) {
 	c := must(Options{}.config())(t)
 	c.conn = conn
 	s := start(c) // with no sweeper, which would remove the names
-	defer s.end()
+	defer s.life.End()
 	ctx := patient(t)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, newJoin("held", long)))
 	addIdleNames(t, s, 100_000)

@@ -8,6 +8,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
 // rereadInterval bounds the harm of an event that is lost in a reconnection. It is
@@ -33,7 +34,7 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 			if own == nil || err != nil {
 				return driver.Answer{}, err
 			}
-			blocking := blockers(l.ahead(own), own.kind)
+			blocking := l.blockers(own)
 			if len(blocking) == 0 {
 				return holding(own), nil
 			}
@@ -55,12 +56,8 @@ func (l *line) awaitChange(ctx context.Context, own *node, blocking []*node) err
 	defer wake()
 	end := own.end()
 	for i, w := range watches {
-		select {
-		case <-w.ready:
-		case <-ctx.Done():
-			return l.explain(ctx.Err())
-		case <-l.life.Done():
-			return errClosed
+		if _, err := lifetime.Await(ctx, l.life, w.ready); err != nil {
+			return l.explain(err)
 		}
 		if errors.Is(w.err, zk.ErrNoNode) {
 			return nil
@@ -83,15 +80,7 @@ func (l *line) awaitChange(ctx context.Context, own *node, blocking []*node) err
 		defer context.AfterFunc(w.current, wake)()
 	}
 
-	timer := time.NewTimer(min(milliseconds(max(end-l.stamp.Load().earliest(), 1)), rereadInterval))
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-changed.Done():
-	case <-l.life.Done():
-		return errClosed
-	}
-	return ctx.Err()
+	return l.life.Sleep(ctx, min(milliseconds(max(end-l.stamp.Load().earliest(), 1)), rereadInterval), changed.Done())
 }
 
 // watch returns the watch on a node, and sets one if there is none.

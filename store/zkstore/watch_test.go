@@ -5,7 +5,6 @@ package zkstore
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
@@ -14,29 +13,6 @@ import (
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
-
-func TestBlockersFollowTheReferenceRule(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	kinds := []kind{{driver.Exclusive, 0}, {driver.Shared, 0}, {driver.Counted, 3}}
-	for range 5000 {
-		k := kinds[random.IntN(3)]
-		var ahead []*node
-		for range random.IntN(7) {
-			n := &node{kind: k}
-			if random.IntN(5) == 0 {
-				n.kind = kinds[random.IntN(3)]
-			}
-			ahead = append(ahead, n)
-		}
-		canHold := func(nodes []*node) bool {
-			return holders(append(slices.Clone(nodes), &node{kind: k})) > len(nodes)
-		}
-		// A waiter sleeps until a blocker goes, so the others' going must not be enough.
-		if blocking := blockers(ahead, k); (len(blocking) == 0) != canHold(ahead) || canHold(blocking) != canHold(ahead) {
-			t.Fatalf("%v behind %d entries has %d blockers", k, len(ahead), len(blocking))
-		}
-	}
-}
 
 func TestWaiterWatchesOnlyItsPredecessorAndOnlyOnce(t *testing.T) {
 	ctx, url := patient(t), urlOf(newRoot(), shared(t).Addrs()...)

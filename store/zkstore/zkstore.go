@@ -28,6 +28,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
 
@@ -50,8 +51,7 @@ type Options struct {
 type Store struct {
 	config
 
-	life      context.Context // ends when calls must fail
-	end       context.CancelFunc
+	life      *lifetime.Lifetime
 	closeOnce sync.Once
 	sweeps    sweep.Schedule
 
@@ -97,7 +97,7 @@ func (o Options) config() (config, error) {
 // start leaves it to its caller to start the sweeps.
 func start(c config) *Store {
 	s := &Store{config: c}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.life = lifetime.New(errClosed)
 	// One batch ends before the next begins, so a clean-up never overtakes the change
 	// that its caller gave up on.
 	s.changes = batch.Batcher[*change]{Life: s.life, Send: s.sendAll, MaxSize: maxBatch, Gather: true}
@@ -116,7 +116,7 @@ func (s *Store) Abilities() driver.Abilities {
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
 		s.sweeps.Close()
-		s.end()
+		s.life.End()
 		if s.servers != nil {
 			s.conn.Close()
 		}
@@ -124,24 +124,8 @@ func (s *Store) Close() error {
 	return nil
 }
 
-// call runs requests that take no context. If it gives up they run on, so after
-// an error the caller must not touch what they write to.
-func (s *Store) call(ctx context.Context, requests func() error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	done := make(chan error, 1)
-	go func() { done <- requests() }()
-	return s.await(ctx, done)
-}
-
-func (s *Store) await(ctx context.Context, done <-chan error) error {
-	select {
-	case err := <-done:
-		return s.explain(err)
-	case <-ctx.Done():
-		return s.explain(ctx.Err())
-	case <-s.life.Done():
-		return errClosed
-	}
+// call runs requests that take no context, and explains their error.
+func call[T any](ctx context.Context, s *Store, requests func() (T, error)) (T, error) {
+	result, err := lifetime.Run(ctx, s.life, requests)
+	return result, s.explain(err)
 }

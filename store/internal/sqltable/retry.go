@@ -44,22 +44,13 @@ func (w *Waits) Retry(ctx context.Context, open func() int, statement func() err
 			return Mark(err, ErrUndone)
 		default:
 			end := w.forLock.begin(err, began)
-			slept := sleep(ctx, lockedPause)
-			if end(); !slept {
+			select {
+			case <-time.After(lockedPause):
+			case <-ctx.Done():
+			}
+			if end(); ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}
-	}
-}
-
-// sleep reports whether it slept for all of d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/listing"
 	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
@@ -81,34 +82,16 @@ func (q *Store) Forget(context.Context, string) (*driver.Record, error) { return
 // is on a majority, so it is enough that a majority of the scans finish.
 func (q *Store) List(ctx context.Context, prefix string, visit func(driver.Snapshot) bool) error {
 	scans := make(votes[scanPage], len(q.members))
-	seen := map[string]bool{}
-	for scans.count(func(p scanPage) bool { return p.last }) < scans.majority() {
+	next := func(ctx context.Context) (names []string, more bool, _ error) {
 		if scans = q.scanOn(ctx, scans, prefix); !scans.majorityAnswered() {
-			return scans.failure()
+			return nil, false, scans.failure()
 		}
-		var names []string
 		for _, scan := range scans {
-			for _, name := range scan.value.names {
-				if driver.IsName(name) && !seen[name] {
-					seen[name], names = true, append(names, name)
-				}
-			}
+			names = append(names, scan.value.names...)
 		}
-		for names := range slices.Chunk(names, namesPerCall) {
-			bounded, cancel := context.WithTimeout(ctx, driver.PageTimeout)
-			snapshots, err := q.inspectAll(bounded, names)
-			cancel()
-			if err != nil {
-				return err
-			}
-			for _, snapshot := range snapshots {
-				if !snapshot.Idle() && !visit(snapshot) {
-					return nil
-				}
-			}
-		}
+		return names, scans.count(func(p scanPage) bool { return p.last }) < scans.majority(), nil
 	}
-	return nil
+	return listing.Source{Next: next, Inspect: q.inspectAll, PerCall: namesPerCall}.List(ctx, prefix, visit)
 }
 
 type scanPage struct {
@@ -119,8 +102,6 @@ type scanPage struct {
 
 // scanOn reads the next page of each member. One that fails stays where it was.
 func (q *Store) scanOn(ctx context.Context, earlier votes[scanPage], prefix string) votes[scanPage] {
-	ctx, cancel := context.WithTimeout(ctx, driver.PageTimeout)
-	defer cancel()
 	scans := round(ctx, q.members, commonCall, votes[scanPage].majorityAnswered, func(ctx context.Context, i int, m *member) (scanPage, error) {
 		if earlier[i].value.last {
 			return scanPage{last: true}, nil

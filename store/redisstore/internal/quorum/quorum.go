@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
@@ -42,14 +43,13 @@ type Store struct {
 	waiters     waiters
 	leastUptime int64 // in seconds, before which a member grants nothing
 
-	life context.Context // ends at Close
-	end  context.CancelFunc
+	life *lifetime.Lifetime
 }
 
 // New checks that a majority answers, and compares the servers that show their run_id.
 // The rest are left to findTwins. Unless it fails, the store owns the servers.
 func New(ctx context.Context, servers []Server, leastUptime int64) (*Store, error) {
-	q := &Store{leastUptime: leastUptime}
+	q := &Store{leastUptime: leastUptime, life: lifetime.New(errClosed)}
 	seen := map[string]string{}
 	for _, server := range servers {
 		q.members = append(q.members, newMember(server))
@@ -69,7 +69,6 @@ func New(ctx context.Context, servers []Server, leastUptime int64) (*Store, erro
 	if !all.majorityAnswered() {
 		return nil, all.failure()
 	}
-	q.life, q.end = context.WithCancel(context.Background())
 	return q, nil
 }
 
@@ -100,7 +99,7 @@ func (q *Store) Abilities() driver.Abilities {
 
 // Close implements [driver.Store].
 func (q *Store) Close() error {
-	q.end()
+	q.life.End()
 	var errs []error
 	for _, m := range q.members {
 		errs = append(errs, m.Close())

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
 // The bounds of the pause between two attempts. It doubles, and is randomised so
@@ -109,10 +110,8 @@ func (q *Store) repeat(ctx context.Context, attempt func() (driver.Answer, error
 		if err != nil || answer.Standing != driver.Waiting {
 			return answer, err
 		}
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
-		case <-ctx.Done():
-			return driver.Answer{}, ctx.Err()
+		if err := q.life.Sleep(ctx, pause/2+rand.N(pause/2), nil); err != nil {
+			return driver.Answer{}, err
 		}
 	}
 }
@@ -135,12 +134,8 @@ func (q *Store) attemptFor(ctx context.Context, w *waiter) (driver.Answer, error
 			answer, err = q.attempt(ctx, w.req)
 		}
 	}()
-	select {
-	case <-done:
-	case <-ctx.Done():
-		return driver.Answer{}, ctx.Err()
-	case <-q.life.Done():
-		return driver.Answer{}, errClosed
+	if _, interruption := lifetime.Await(ctx, q.life, done); interruption != nil {
+		return driver.Answer{}, interruption
 	}
 	if answer.Standing == driver.Busy {
 		answer.Standing = driver.Waiting

@@ -11,7 +11,7 @@ import (
 // An Opener opens the store that a URL names. It checks the whole URL before it
 // touches the store, and reports a bad one with [Invalidf]. It then makes sure
 // that the store answers and accepts the credentials. The context bounds only
-// the opening.
+// the opening. After an error the store means nothing.
 type Opener func(ctx context.Context, url string) (Store, error)
 
 var registry = struct {

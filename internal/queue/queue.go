@@ -96,7 +96,7 @@ func (s *State) End() Time {
 func (s *State) NextExpiry() Time {
 	var next Time
 	for i := range s.Entries {
-		if end := s.Entries[i].End(); next == 0 || end < next {
+		if end := s.Entries[i].End(); i == 0 || end < next {
 			next = end
 		}
 	}
@@ -111,7 +111,9 @@ func (s *State) AnyEndsBy(t Time) bool {
 // Settle drops what has expired and grants the waiters that can now hold. Every
 // method that can change the state begins with it.
 func (s *State) Settle(now Time) {
-	s.removeIf(func(e *Entry) bool { return e.End() <= now })
+	if len(s.Entries) > 0 && s.NextExpiry() <= now {
+		s.Entries, s.changed = slices.DeleteFunc(s.Entries, func(e Entry) bool { return e.End() <= now }), true
+	}
 	if s.Record != nil && s.Record.Expires <= now {
 		s.Record, s.changed = nil, true
 	}
@@ -147,18 +149,4 @@ func (s *State) find(id string) *Entry {
 		}
 	}
 	return nil
-}
-
-func (s *State) removeIf(doomed func(*Entry) bool) {
-	kept := 0
-	for i := range s.Entries {
-		if !doomed(&s.Entries[i]) {
-			s.Entries[kept] = s.Entries[i]
-			kept++
-		}
-	}
-	if kept < len(s.Entries) {
-		clear(s.Entries[kept:])
-		s.Entries, s.changed = s.Entries[:kept], true
-	}
 }

@@ -16,15 +16,7 @@ import (
 	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
-func init() {
-	driver.Register("etcd", func(ctx context.Context, url string) (driver.Store, error) {
-		s, err := open(ctx, url)
-		if err != nil {
-			return nil, err
-		}
-		return s, nil
-	})
-}
+func init() { storeurl.Register(open, "etcd") }
 
 const (
 	defaultPort = 2379

@@ -12,18 +12,14 @@ import (
 	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
-func init() {
-	driver.Register("file", func(_ context.Context, raw string) (driver.Store, error) {
-		dir, err := parseURL(raw)
-		if err != nil {
-			return nil, err
-		}
-		store, err := New(dir)
-		if err != nil {
-			return nil, err
-		}
-		return store, nil
-	})
+func init() { driver.Register("file", openURL) }
+
+func openURL(_ context.Context, raw string) (driver.Store, error) {
+	dir, err := parseURL(raw)
+	if err != nil {
+		return nil, err
+	}
+	return New(dir)
 }
 
 func parseURL(raw string) (dir string, err error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // The server's error numbers.
@@ -128,7 +129,7 @@ func (d *database) explain(err error) error {
 		return sqltable.Mark(fmt.Errorf("another session has locked the table %s or a row of it, as a dump, LOCK TABLES, FLUSH TABLES WITH READ LOCK and DDL do; "+
 			"dump with --single-transaction, or end its transaction: %w", d.table, err), sqltable.ErrLocked)
 	case errDataTooLong, errTriggerSignal:
-		return sqltable.Mark(fmt.Errorf("%s: %w", d.server, err), sqltable.ErrUndone)
+		return sqltable.Mark(fmt.Errorf("%s: %w", d.server, err), recordstore.ErrUndone)
 	}
 	return fmt.Errorf("%s: %w", d.server, err)
 }

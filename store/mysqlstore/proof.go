@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // A proof is the evidence that a server runs the store's writes, and reports
@@ -54,7 +55,7 @@ func (d *database) connect(ctx context.Context) error {
 	connected := false
 	err := d.borrowOnce(ctx, func(conn *sql.Conn) error {
 		connected = true
-		if _, err := d.readPlainly(ctx, conn, d.named([]string{sqltable.FloorName})); err != nil {
+		if _, err := d.readPlainly(ctx, conn, d.named([]string{recordstore.FloorName})); err != nil {
 			return err
 		}
 		return d.prove(ctx, conn, false)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // rowTime is the time at which a statement reaches a row. That is long after
@@ -21,7 +22,7 @@ const columns = "(name,version,token,ends,parked_until,state)"
 // rowApplies is the bit of LAST_INSERT_ID, above those of the writes, by which a
 // row's first assignment tells the others. They cannot go by what it assigned, which
 // MariaDB's SIMULTANEOUS_ASSIGNMENT mode hides from them.
-const rowApplies = 1 << sqltable.MaxBatch
+const rowApplies = 1 << recordstore.MaxBatch
 
 func (d *database) Write(ctx context.Context, writes []sqltable.Write) ([]bool, error) {
 	if err := d.requireProof(ctx); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // poolerCodes gives the server's code for what PgBouncer reports only in words,
@@ -103,7 +104,7 @@ func (d *database) explain(err error) error {
 	case pgerrcode.LockNotAvailable:
 		return sqltable.Mark(fmt.Errorf("another session has locked the table %s or a row of it, as LOCK TABLE, VACUUM FULL and DDL do; end its transaction: %w", d.table, err), sqltable.ErrLocked)
 	case pgerrcode.CheckViolation, pgerrcode.RaiseException:
-		return sqltable.Mark(fmt.Errorf("%s: %w", server, err), sqltable.ErrUndone)
+		return sqltable.Mark(fmt.Errorf("%s: %w", server, err), recordstore.ErrUndone)
 	default:
 		return fmt.Errorf("%s: %w", server, err)
 	}

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -27,11 +28,7 @@ const (
 	sentinelPort = 26379
 )
 
-func init() {
-	for _, scheme := range []string{"redis", "rediss", "unix", sentinelScheme, clusterScheme} {
-		driver.Register(scheme, open)
-	}
-}
+func init() { storeurl.Register(open, "redis", "rediss", "unix", sentinelScheme, clusterScheme) }
 
 func open(ctx context.Context, url string) (driver.Store, error) {
 	t, err := parseURL(url)
@@ -96,8 +93,8 @@ func readConfig(p *storeurl.Params) config {
 	_, legacy := p.Lookup("legacy_after")
 	return config{
 		prefix: p.String("prefix", defaultConfig.prefix),
-		legacy: legacy, legacyAfter: p.Duration("legacy_after", 0),
-		restartWait: p.Duration("restart_wait", 0),
+		legacy: legacy, legacyAfter: p.Duration("legacy_after"),
+		restartWait: p.Duration("restart_wait"),
 		replicas:    p.Int("replicas", 0, 0, 100),
 	}
 }
@@ -109,17 +106,11 @@ func clientOptions(u *storeurl.URL) (redis.UniversalOptions, error) {
 		return redis.UniversalOptions{}, driver.Invalidf("the store URL has a user name and no password: write user:password@ or :password@ before the host")
 	}
 	tlsConfig, err := storetls.Config(u.Params, u.Scheme == "rediss")
-	timeout := func(name string, fallback time.Duration) time.Duration {
-		if d := u.Params.Duration(name, 0); d > 0 {
-			return d
-		}
-		return fallback
-	}
 	return redis.UniversalOptions{
 		Username: u.User, Password: u.Password, TLSConfig: tlsConfig,
-		DialTimeout:  timeout("dial_timeout", 2*time.Second),
-		ReadTimeout:  timeout("read_timeout", batch.DefaultTimeout),
-		WriteTimeout: timeout("write_timeout", batch.DefaultTimeout),
+		DialTimeout:  cmp.Or(u.Params.Duration("dial_timeout"), 2*time.Second),
+		ReadTimeout:  cmp.Or(u.Params.Duration("read_timeout"), batch.DefaultTimeout),
+		WriteTimeout: cmp.Or(u.Params.Duration("write_timeout"), batch.DefaultTimeout),
 		PoolSize:     u.Params.Int("pool_size", 16, 1, 1000),
 
 		// The holdfast package does the retrying, within its own deadlines.

@@ -15,15 +15,7 @@ import (
 	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
-func init() {
-	driver.Register(quorum.Scheme, func(ctx context.Context, url string) (driver.Store, error) {
-		q, err := openQuorum(ctx, url)
-		if err != nil {
-			return nil, err
-		}
-		return q, nil
-	})
-}
+func init() { storeurl.Register(openQuorum, quorum.Scheme) }
 
 // A Quorum is a [driver.Store] on three or more independent Redis servers, in the
 // manner of Redlock: a lease is held while a majority of them says so. It has
@@ -66,7 +58,7 @@ func openQuorum(ctx context.Context, raw string) (*Quorum, error) {
 		return nil, err
 	}
 	member.config.prefix = u.Params.String("prefix", defaultConfig.prefix)
-	member.config.restartWait = u.Params.Duration("restart_wait", 0)
+	member.config.restartWait = u.Params.Duration("restart_wait")
 	if err := u.Params.Err(); err != nil {
 		return nil, err
 	}

@@ -14,13 +14,7 @@ import (
 )
 
 func init() {
-	driver.Register("zk", func(ctx context.Context, url string) (driver.Store, error) {
-		s, err := open(ctx, url, sweepInterval)
-		if err != nil {
-			return nil, err
-		}
-		return s, nil
-	})
+	storeurl.Register(func(ctx context.Context, url string) (*Store, error) { return open(ctx, url, sweepInterval) }, "zk")
 }
 
 const (

@@ -97,7 +97,7 @@ func (b Backend) SwapAll(ctx context.Context, records []recordstore.Write) ([]st
 	}
 	applied, err := b.Write(ctx, writes)
 	switch {
-	case errors.Is(err, ErrNoTable) && writes[0].Name != FloorName:
+	case errors.Is(err, ErrNoTable) && writes[0].Name != recordstore.FloorName:
 		return versions, b.ensureTable(ctx)
 	case errors.Is(err, ErrCollided):
 		return versions, nil
@@ -115,7 +115,7 @@ func (b Backend) SwapAll(ctx context.Context, records []recordstore.Write) ([]st
 // ensureTable does not mind a failure to create if someone else has succeeded.
 func (b Backend) ensureTable(ctx context.Context) error {
 	createErr := b.CreateTable(ctx)
-	if _, err := b.Read(ctx, []string{FloorName}); err != nil {
+	if _, err := b.Read(ctx, []string{recordstore.FloorName}); err != nil {
 		return cmp.Or(createErr, err)
 	}
 	return nil

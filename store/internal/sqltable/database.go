@@ -13,7 +13,6 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
-	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // A Database runs the statements of one dialect on one table. Each statement
@@ -23,11 +22,11 @@ type Database interface {
 	Read(ctx context.Context, names []string) (Reading, error)
 	// ReadRange returns the first rows with from <= name < before, by name.
 	ReadRange(ctx context.Context, from, before string, limit int) (Reading, error)
-	// Write applies each of at most [MaxBatch] writes whose condition holds, and
+	// Write applies each of at most [recordstore.MaxBatch] writes whose condition holds, and
 	// says exactly which those were. The writes have distinct names and are
 	// sorted by them. Rows are locked in that order, which rules out deadlock.
 	Write(ctx context.Context, writes []Write) (applied []bool, err error)
-	// Sweep deletes up to limit rows, but never [FloorName], in which Ends and
+	// Sweep deletes up to limit rows, but never [recordstore.FloorName], in which Ends and
 	// ParkedUntil are at most cutoff, and Token is at most floor.
 	Sweep(ctx context.Context, cutoff queue.Time, floor int64, limit int) (deleted int, err error)
 	// Delete deletes a row if it has the version.
@@ -44,12 +43,6 @@ type Database interface {
 	// Close closes the connections that the Database opened.
 	Close() error
 }
-
-// The limits of package recordstore that statements rely on.
-const (
-	MaxBatch  = recordstore.MaxBatch
-	FloorName = recordstore.FloorName
-)
 
 // A Row is what the table holds for a name.
 type Row struct {

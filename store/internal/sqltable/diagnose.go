@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // Describe implements [recordstore.Backend]. It creates the table if that is missing.
@@ -35,12 +36,12 @@ func (b Backend) Describe(ctx context.Context) (driver.Report, error) {
 // tryEachStatement gives them conditions that never hold. Nothing else would show that
 // the sweep lacks its rights.
 func (b Backend) tryEachStatement(ctx context.Context) error {
-	_, err := b.Read(ctx, []string{FloorName})
+	_, err := b.Read(ctx, []string{recordstore.FloorName})
 	if errors.Is(err, ErrNoTable) {
 		err = b.ensureTable(ctx)
 	}
 	if err == nil {
-		_, err = b.Write(ctx, []Write{{Row: Row{Name: FloorName, Version: 1 + rand.Int64N(math.MaxInt64)}}})
+		_, err = b.Write(ctx, []Write{{Row: Row{Name: recordstore.FloorName, Version: 1 + rand.Int64N(math.MaxInt64)}}})
 	}
 	if err == nil || errors.Is(err, ErrCollided) {
 		_, err = b.Sweep(ctx, -1, -1, 1)

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // The kinds of error that a store acts on. A [Database] attaches them with [Mark].
@@ -20,9 +19,6 @@ var (
 	// ErrCollided means that the server undid the statement because of a
 	// concurrent one, and a repeat is likely to work.
 	ErrCollided = errors.New("statement collided with another")
-	// ErrUndone means that the server undid the statement, perhaps because of
-	// just one of its rows.
-	ErrUndone = recordstore.ErrUndone
 	// ErrLocked means that the server undid the statement because another session
 	// has locked the table or, if that took [RowLockWait], perhaps just a row.
 	ErrLocked = errors.New("table or row is locked")

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 const (
@@ -41,7 +43,7 @@ func (w *Waits) Retry(ctx context.Context, open func() int, statement func() err
 			return err
 		case time.Since(began) >= RowLockWait:
 			w.forLock.begin(err, began)()
-			return Mark(err, ErrUndone)
+			return Mark(err, recordstore.ErrUndone)
 		default:
 			end := w.forLock.begin(err, began)
 			select {

@@ -1,6 +1,7 @@
 package storeurl
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -77,52 +78,39 @@ func (p *Params) String(name, fallback string) string {
 
 // Int returns a whole number from low to high.
 func (p *Params) Int(name string, fallback, low, high int) int {
-	value, given := p.Lookup(name)
-	if !given {
-		return fallback
-	}
+	value := p.String(name, strconv.Itoa(fallback))
 	n, err := strconv.Atoi(strings.TrimSpace(value))
 	if err != nil || n < low || n > high {
-		p.fail(driver.Invalidf("the store URL has %s=%.64q: write a whole number from %d to %d", name, value, low, high))
+		p.err = cmp.Or(p.err, driver.Invalidf("the store URL has %s=%.64q: write a whole number from %d to %d", name, value, low, high))
 		return fallback
 	}
 	return n
 }
 
-// Duration returns a length of time, which may be 0.
-func (p *Params) Duration(name string, fallback time.Duration) time.Duration {
+// Duration returns a length of time, which is 0 if it is absent.
+func (p *Params) Duration(name string) time.Duration {
 	value, given := p.Lookup(name)
 	if !given {
-		return fallback
+		return 0
 	}
 	d, err := duration.Parse(value)
 	if err != nil {
-		p.fail(driver.Invalidf("%s in the store URL: %w", name, err))
-		return fallback
+		p.err = cmp.Or(p.err, driver.Invalidf("%s in the store URL: %w", name, err))
 	}
 	return d
 }
 
 // Bool returns a switch.
 func (p *Params) Bool(name string, fallback bool) bool {
-	value, given := p.Lookup(name)
-	if !given {
-		return fallback
-	}
+	value := p.String(name, strconv.FormatBool(fallback))
 	switch strings.ToLower(strings.TrimSpace(value)) {
 	case "true", "1", "yes", "on":
 		return true
 	case "false", "0", "no", "off":
 		return false
 	}
-	p.fail(driver.Invalidf("the store URL has %s=%.64q: write true or false", name, value))
+	p.err = cmp.Or(p.err, driver.Invalidf("the store URL has %s=%.64q: write true or false", name, value))
 	return fallback
-}
-
-func (p *Params) fail(err error) {
-	if p.err == nil {
-		p.err = err
-	}
 }
 
 // Err reports the first bad value, or else a parameter that was never read.

@@ -20,7 +20,7 @@ func open(raw string) (*URL, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	u.Params.Duration("timeout", 0)
+	u.Params.Duration("timeout")
 	u.Params.Int("pool", 1, 1, 10)
 	u.Params.Bool("tls", false)
 	return u, addrs, u.Params.Err()
@@ -33,7 +33,7 @@ func TestURLsAsPeopleTypeThem(t *testing.T) {
 	}
 	if u.Scheme != "redis" || u.User != "me" || u.Password != "p/a@ss" || u.Path != "/0" ||
 		!slices.Equal(addrs, []string{"one:6379", "two:1", "[::1]:6379"}) ||
-		u.Params.Duration("timeout", 0) != 5*time.Second || !u.Params.Bool("tls", false) {
+		u.Params.Duration("timeout") != 5*time.Second || !u.Params.Bool("tls", false) {
 		t.Errorf("got %#v and %q", u, addrs)
 	}
 	if got := u.String(); got != "redis://me@One,two:1,[::1]/0" {

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 // awaitFree polls by itself, as testserver.Await is too slow to see the end before
@@ -89,7 +90,7 @@ func WithoutSweeps(db sqltable.Database) sqltable.Database { return noSweeps{db}
 type noSweeps struct{ sqltable.Database }
 
 func (n noSweeps) Read(ctx context.Context, names []string) (sqltable.Reading, error) {
-	if names[0] == sqltable.FloorName {
+	if names[0] == recordstore.FloorName {
 		return sqltable.Reading{}, errors.New("this store does not sweep")
 	}
 	return n.Database.Read(ctx, names)

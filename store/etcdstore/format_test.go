@@ -31,9 +31,9 @@ func TestFormatOneIsReadAndWrittenAsInTheFixture(t *testing.T) {
 	l := must(s.read(ctx, name, true))(t)
 	written := ""
 	for _, e := range l.entries {
-		written += e.entryValue.encode()
+		written += e.encode()
 	}
-	if written += l.record.recordValue.encode(); written != strings.Join(values, "") {
+	if written += l.record.encode(); written != strings.Join(values, "") {
 		t.Errorf("the values are written as %s", written)
 	}
 	got, owner := inspect(t, s, name), driver.Owner{Host: "web-1", PID: 42, Text: "deploy"}

@@ -44,6 +44,9 @@ func (d *database) readPlainly(ctx context.Context, conn *sql.Conn, source strin
 		source += " LOCK IN SHARE MODE"
 	}
 	reading, state, err := d.readOn(ctx, conn, sessionState, source)
+	if number(err) == errNoSuchTable { // making the table would end the transaction, and so hide it
+		_, state, _ = d.readOn(ctx, conn, sessionState, "(SELECT NULL name,0 version,0 token,0 ends,0 state LIMIT 1) none LIMIT 1")
+	}
 	d.quirks.Or(state & (readsUncommitted | staysInTransaction))
 	return reading, err
 }

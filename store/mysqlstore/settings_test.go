@@ -5,10 +5,13 @@ package mysqlstore
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable/sqltest"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 func isMariaDB(m *testserver.MySQL) bool {
@@ -40,6 +43,30 @@ func settingsDoNotMatter(t *testing.T, m *testserver.MySQL) {
 			sqltest.Basics(t, func() driver.Store { return newStore(t, openPoolAs(t, "odd", m.Addr, ""), table) })
 		})
 	}
+
+	t.Run("a transaction that making the table has ended", func(t *testing.T) {
+		if !isMariaDB(m) {
+			t.Skip("MySQL does not tell of an open transaction")
+		}
+		m.SQL("SET GLOBAL init_connect = 'START TRANSACTION'")
+		pool := openPoolAs(t, "odd", m.Addr, "")
+		pool.SetMaxOpenConns(1)
+		table := sqltable.Backend{Database: newDatabase(pool, sqltable.Table{Name: "begun"}, "MySQL")}
+		write := func(name string) {
+			ends := time.Now().Add(time.Hour)
+			_, err := table.Swap(t.Context(), recordstore.Write{Record: recordstore.Record{Name: name, Ends: ends}, From: time.UnixMicro(1), Until: ends})
+			sqltest.Check(t, err)
+		}
+		_, _, err := table.Get(t.Context(), "before")
+		sqltest.Check(t, err)
+		write("makes the table")
+		write("before")
+		pool.SetMaxIdleConns(0) // so the next session is new, and in a transaction again
+		write("after")
+		if rows := m.SQL("SELECT COUNT(*) FROM holdfast.begun WHERE name = 'after'"); rows != "1" {
+			t.Error("a grant was not committed")
+		}
+	})
 
 	t.Run("completion_type=CHAIN", func(t *testing.T) {
 		pool := openPool(t, m.Addr, "completion_type=1")

@@ -28,13 +28,12 @@ type database struct {
 	table    sqltable.Table
 	address  string // for messages
 	waits    sqltable.Waits
-
-	writeOne, writeMany statement
+	write    statement
 }
 
 func newDatabase(pool *pgxpool.Pool, table sqltable.Table) *database {
 	d := &database{pool: pool, table: table, address: strings.Join(addresses(&pool.Config().ConnConfig.Config), ",")}
-	d.writeOne, d.writeMany = d.writeStatements()
+	d.write = d.writeStatement()
 	return d
 }
 

@@ -32,12 +32,8 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 	}
 	r.pending.Abort = req.Abort
 	answer, err := s.ask(ctx, r, w, req.TTL)
-	switch {
-	case w == nil:
-	case err != nil:
+	if w != nil && err != nil {
 		s.notifier.forget(req.ID)
-	case answer.Standing != driver.Waiting:
-		spareWaiters.Put(w)
 	}
 	return answer, err
 }

@@ -58,7 +58,7 @@ func TestSweepResumesWhereItStopped(t *testing.T) {
 	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	addIdleNames(t, s, 600)
 	names := func() (all []string) {
-		if err := s.walk(ctx, "", "", func(page []string) bool { all = append(all, page...); return true }); err != nil {
+		if err := s.walk(ctx, "", "", func(page []string) (bool, error) { all = append(all, page...); return true, nil }); err != nil {
 			t.Fatal(err)
 		}
 		return all

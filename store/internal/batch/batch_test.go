@@ -108,8 +108,8 @@ func TestRequestThatNobodyWaitsForIsNotSent(t *testing.T) {
 			s.Error(err)
 		}
 		s.submit("d")
-		if <-aborted.Done(); time.Since(s.began) != time.Second {
-			s.Errorf("it was dropped after %v", time.Since(s.began))
+		if err := <-aborted.Done(); err == nil || time.Since(s.began) != time.Second {
+			s.Errorf("it was dropped after %v, with %v", time.Since(s.began), err)
 		}
 	})
 }

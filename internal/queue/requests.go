@@ -18,7 +18,7 @@ func (s *State) Join(req driver.JoinRequest, now Time) driver.Answer {
 			}
 		}
 	}
-	if !req.Wait && !CanHold(s.Entries, (*Entry).kind, Kind{req.Mode, req.Limit}) {
+	if !req.Wait && len(Blockers(s.Entries, (*Entry).kind, Kind{req.Mode, req.Limit})) > 0 {
 		return driver.Answer{Standing: driver.Busy, Holder: s.firstHolder(now)}
 	}
 	s.Entries = append(s.Entries, Entry{

@@ -15,11 +15,14 @@ type Kind struct {
 // Holders is the rule. It returns how many of a name's live entries hold, which are
 // always the first ones. Stores that keep their entries apart from a [State] use it too.
 func Holders[E any](entries []E, kind func(*E) Kind) int {
-	held := 0
-	for held < len(entries) && holdsBehind(entries[:held], kind, kind(&entries[held])) {
-		held++
+	for held := 1; held < len(entries); held++ {
+		k := kind(&entries[held])
+		hasRoom := k.Mode == driver.Shared || (k.Mode == driver.Counted && held < k.Limit)
+		if !hasRoom || k.Mode != kind(&entries[0]).Mode {
+			return held
+		}
 	}
-	return held
+	return len(entries)
 }
 
 // Blockers is the rule seen from a waiter or a newcomer. It returns nothing if an entry
@@ -35,20 +38,6 @@ func Blockers[E any](ahead []E, kind func(*E) Kind, k Kind) []E {
 		return ahead[len(ahead)-limit:]
 	}
 	return nil
-}
-
-// CanHold reports whether a newcomer would hold behind all of a name's live entries.
-func CanHold[E any](entries []E, kind func(*E) Kind, newcomer Kind) bool {
-	return holdsBehind(entries, kind, newcomer) && Holders(entries, kind) == len(entries)
-}
-
-// holdsBehind takes entries that all hold, and so have the mode of the first.
-func holdsBehind[E any](holders []E, kind func(*E) Kind, k Kind) bool {
-	if len(holders) == 0 {
-		return true
-	}
-	hasRoom := k.Mode == driver.Shared || (k.Mode == driver.Counted && len(holders) < k.Limit)
-	return hasRoom && k.Mode == kind(&holders[0]).Mode
 }
 
 // Refuses reports whether a run-once record stands in the way of a request.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/holdfast-lock/holdfast/driver"
@@ -20,8 +21,8 @@ func TestBlockersFollowTheRule(t *testing.T) {
 			}
 		}
 		// A waiter sleeps until a blocker goes, so the others' going must not be enough.
-		blockers, holds := Blockers(ahead, itself, k), CanHold(ahead, itself, k)
-		if (len(blockers) == 0) != holds || CanHold(blockers, itself, k) != holds {
+		holds := func(behind []Kind) bool { return Holders(append(slices.Clone(behind), k), itself) > len(behind) }
+		if blockers := Blockers(ahead, itself, k); (len(blockers) == 0) != holds(ahead) || holds(blockers) != holds(ahead) {
 			t.Fatalf("%v behind %v has the blockers %v", k, ahead, blockers)
 		}
 	}

@@ -18,7 +18,6 @@ package etcdstore
 import (
 	"context"
 	"strings"
-	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -46,8 +45,7 @@ type Store struct {
 	prefix   string
 	location string
 
-	life      *lifetime.Lifetime
-	closeOnce sync.Once
+	life *lifetime.Lifetime
 
 	leases  leasePool
 	batcher *batch.Batcher[*batchedChange]
@@ -80,12 +78,10 @@ func (s *Store) Abilities() driver.Abilities {
 
 // Close implements [driver.Store].
 func (s *Store) Close() error {
-	s.closeOnce.Do(func() {
-		s.life.End()
-		if s.members != nil {
-			_ = s.client.Close() // its only error is its own cancellation
-		}
-	})
+	s.life.End()
+	if s.members != nil {
+		_ = s.client.Close() // its only errors are its own cancellation and a second Close
+	}
 	return nil
 }
 

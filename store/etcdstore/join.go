@@ -28,7 +28,7 @@ func (s *Store) join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 			return s.recorded(ctx, l)
 		case req.Mode == driver.Counted && counted != nil && counted.Limit != req.Limit:
 			return driver.Answer{Standing: driver.Mismatch, Limit: counted.Limit}, nil
-		case !req.Wait && !queue.CanHold(l.entries, (*entry).kind, queue.Kind{Mode: req.Mode, Limit: req.Limit}):
+		case !req.Wait && len(queue.Blockers(l.entries, (*entry).kind, queue.Kind{Mode: req.Mode, Limit: req.Limit})) > 0:
 			return s.blocked(ctx, l, driver.Busy)
 		}
 

@@ -39,9 +39,7 @@ func parseURL(url string) (t target, err error) {
 		return t, err
 	}
 	t.prefix, t.location = u.Params.String("prefix", DefaultPrefix), u.String()
-	if t.config.TLS, err = storetls.Config(u.Params, false); err != nil {
-		return t, err
-	}
+	t.config.TLS = storetls.Config(u.Params, false)
 	if err := u.Params.Err(); err != nil {
 		return t, err
 	}

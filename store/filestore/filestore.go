@@ -8,7 +8,6 @@ package filestore
 import (
 	"context"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
@@ -26,8 +25,7 @@ type Store struct {
 	sweeps      sweep.Schedule
 	sweepPeriod time.Duration
 
-	life      *lifetime.Lifetime
-	closeOnce sync.Once
+	life *lifetime.Lifetime
 }
 
 // New returns the store in dir. A directory that is missing is made, for this
@@ -106,11 +104,9 @@ func (s *Store) Abilities() driver.Abilities {
 // Close implements [driver.Store]. If a sweep of idle names is due it does a
 // short stretch of it, so that short-lived processes keep the directory small.
 func (s *Store) Close() error {
-	s.closeOnce.Do(func() {
-		s.life.End()
-		s.notifier.close()
-		s.sweeps.Prompt()
-		s.sweeps.Close()
-	})
+	s.life.End()
+	s.notifier.close()
+	s.sweeps.Prompt()
+	s.sweeps.Close()
 	return nil
 }

@@ -38,7 +38,7 @@ func (n *notifier) path(name string) string { return n.dir.join(waitersDir, file
 func (n *notifier) listen(id string) (notified <-chan struct{}, reachable bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.pipe != nil && !n.closed {
+	if n.pipe != nil {
 		if _, err := os.Lstat(n.path(n.name)); errors.Is(err, fs.ErrNotExist) {
 			go stopReader(n.pipe, n.stopped) // nobody can write to a pipe that was removed
 			n.pipe = nil
@@ -89,8 +89,8 @@ func (n *notifier) notify(waiters map[string]string) {
 
 func (n *notifier) close() {
 	n.mu.Lock()
-	n.closed = true
 	pipe := n.pipe
+	n.closed, n.pipe = true, nil
 	n.mu.Unlock()
 	if pipe == nil {
 		return

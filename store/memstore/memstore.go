@@ -23,10 +23,7 @@ func init() {
 		if u.Path != "" || len(u.Hosts) > 0 {
 			return nil, driver.Invalidf(`the memory store has no host or path: write just "mem:"`)
 		}
-		if err := u.Params.Err(); err != nil {
-			return nil, err
-		}
-		return New(), nil
+		return New(), u.Params.Err()
 	})
 }
 

@@ -54,9 +54,7 @@ func parseURL(raw string) (target, error) {
 	if config.DBName == "" || strings.Contains(config.DBName, "/") {
 		return target{}, driver.Invalidf("the store URL must name one database: write mysql://user:password@host:3306/database")
 	}
-	if config.TLS, err = storetls.Config(u.Params, false); err != nil {
-		return target{}, err
-	}
+	config.TLS = storetls.Config(u.Params, false)
 	table, err := sqltable.ParseTable(u.Params.String("table", ""))
 	if err != nil {
 		return target{}, err

@@ -70,11 +70,7 @@ func (d *database) outcomes(writes []sqltable.Write, result sql.Result) ([]bool,
 // An INSERT cannot skip a row. Where a row is absent and must not be written, it
 // is inserted with ends = 0, which is as vacant as no row and is soon swept.
 func upsert(table string, writes []sqltable.Write) string {
-	size := 2048
-	for _, w := range writes {
-		size += 768 + 2*(len(w.Name)+len(w.State))
-	}
-	text := fmt.Appendf(make([]byte, 0, size), "%sINTO %s %s VALUES ", begin("INSERT", oneRowEach), table, columns)
+	text := fmt.Appendf(make([]byte, 0, 1024*(2+len(writes))), "%sINTO %s %s VALUES ", begin("INSERT", oneRowEach), table, columns)
 	for i := range writes {
 		if i > 0 {
 			text = append(text, ',')

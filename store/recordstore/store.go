@@ -122,8 +122,8 @@ func (s *Store) shutDown() error {
 	}
 	s.mu.Unlock()
 	s.sweeps.Close()
-	awaitWorkers := s.life.End()
-	awaitWorkers()
+	s.life.End()
+	s.life.Wait()
 	if closer, ok := s.backend.(io.Closer); ok {
 		return closer.Close()
 	}

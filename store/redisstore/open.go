@@ -72,10 +72,7 @@ func parseURL(raw string) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &target{scheme: u.Scheme}
-	if t.options, err = clientOptions(u); err != nil {
-		return nil, err
-	}
+	t := &target{scheme: u.Scheme, options: clientOptions(u)}
 	if err := t.readAddress(u); err != nil {
 		return nil, err
 	}
@@ -99,15 +96,14 @@ func readConfig(p *storeurl.Params) config {
 	}
 }
 
-// clientOptions reads how to connect, but not where.
-func clientOptions(u *storeurl.URL) (redis.UniversalOptions, error) {
+// clientOptions reads how to connect, but not where. Params.Err reports what is wrong with it.
+func clientOptions(u *storeurl.URL) redis.UniversalOptions {
 	if u.User != "" && u.Password == "" {
 		// go-redis would skip the login. And the name may be a password, so it is not shown.
-		return redis.UniversalOptions{}, driver.Invalidf("the store URL has a user name and no password: write user:password@ or :password@ before the host")
+		u.Params.Fail("the store URL has a user name and no password: write user:password@ or :password@ before the host")
 	}
-	tlsConfig, err := storetls.Config(u.Params, u.Scheme == "rediss")
 	return redis.UniversalOptions{
-		Username: u.User, Password: u.Password, TLSConfig: tlsConfig,
+		Username: u.User, Password: u.Password, TLSConfig: storetls.Config(u.Params, u.Scheme == "rediss"),
 		DialTimeout:  cmp.Or(u.Params.Duration("dial_timeout"), 2*time.Second),
 		ReadTimeout:  cmp.Or(u.Params.Duration("read_timeout"), batch.DefaultTimeout),
 		WriteTimeout: cmp.Or(u.Params.Duration("write_timeout"), batch.DefaultTimeout),
@@ -118,7 +114,7 @@ func clientOptions(u *storeurl.URL) (redis.UniversalOptions, error) {
 		// With RESP3 go-redis looks for push messages around every command.
 		Protocol: 2, DisableIdentity: true, PipelinePoolSize: -1,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-	}, err
+	}
 }
 
 func (t *target) readAddress(u *storeurl.URL) (err error) {

@@ -50,10 +50,7 @@ func openQuorum(ctx context.Context, raw string) (*Quorum, error) {
 	if err != nil {
 		return nil, err
 	}
-	member := target{scheme: "redis", config: defaultConfig}
-	if member.options, err = clientOptions(u); err != nil {
-		return nil, err
-	}
+	member := target{scheme: "redis", config: defaultConfig, options: clientOptions(u)}
 	if member.options.DB, err = parseDatabase(u.Path); err != nil {
 		return nil, err
 	}

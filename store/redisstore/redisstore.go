@@ -95,17 +95,7 @@ func (s *Store) Abilities() driver.Abilities {
 // Close implements [driver.Store]. A request that hangs on a client given to
 // [New] cannot be interrupted, and is left to that client's timeout.
 func (s *Store) Close() error {
-	awaitGoroutines := s.life.End()
-	err := s.closeClient()
-
-	stopped := make(chan struct{})
-	go func() {
-		awaitGoroutines()
-		close(stopped)
-	}()
-	select {
-	case <-stopped:
-	case <-time.After(time.Second):
-	}
-	return err
+	defer s.life.Wait()
+	s.life.End()
+	return s.closeClient()
 }

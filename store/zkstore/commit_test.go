@@ -44,7 +44,7 @@ func inOneBatch(t *testing.T, url string, n int, call func(s *Store, i int)) *St
 	}
 	c.conn = connect(t, c.servers.addrs...)
 	s := start(c)
-	t.Cleanup(s.end)
+	t.Cleanup(s.life.End)
 
 	var calls sync.WaitGroup
 	s.changes.Alone(func() {

@@ -56,10 +56,7 @@ func parseURL(url string) (c config, credentials string, err error) {
 		return c, "", err
 	}
 	opts := Options{Root: u.Path, Flat: u.Params.Bool("flat", false)}
-	tlsConfig, err := storetls.Config(u.Params, false)
-	if err != nil {
-		return c, "", err
-	}
+	tlsConfig := storetls.Config(u.Params, false)
 	if err := u.Params.Err(); err != nil {
 		return c, "", err
 	}

@@ -68,8 +68,7 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 		snapshots := make([]driver.Snapshot, len(names))
 		err := inPage(ctx, len(names), func(ctx context.Context, i int) (err error) {
 			if snapshots[i], err = s.snapshot(ctx, names[i]); isUnreadable(err) {
-				snapshots[i] = driver.Snapshot{Name: names[i], Foreign: &driver.Foreign{Kind: "unreadable ZooKeeper node"}}
-				return nil
+				snapshots[i], err = driver.Snapshot{Name: names[i], Foreign: &driver.Foreign{Kind: "unreadable ZooKeeper node"}}, nil
 			}
 			return err
 		})

@@ -51,9 +51,8 @@ type Options struct {
 type Store struct {
 	config
 
-	life      *lifetime.Lifetime
-	closeOnce sync.Once
-	sweeps    sweep.Schedule
+	life   *lifetime.Lifetime
+	sweeps sweep.Schedule
 
 	changes  batch.Batcher[*change]
 	prepared atomic.Bool // the nodes of the layout are believed to exist
@@ -114,13 +113,11 @@ func (s *Store) Abilities() driver.Abilities {
 // Close implements [driver.Store]. If a sweep is under way it lets that make some
 // progress, since a store may have no clients but short-lived ones.
 func (s *Store) Close() error {
-	s.closeOnce.Do(func() {
-		s.sweeps.Close()
-		s.life.End()
-		if s.servers != nil {
-			s.conn.Close()
-		}
-	})
+	s.sweeps.Close()
+	s.life.End()
+	if s.servers != nil {
+		s.conn.Close()
+	}
 	return nil
 }
 

@@ -23,12 +23,21 @@ func New(closed error) *Lifetime {
 	return &Lifetime{Context: ctx, cancel: cancel, closed: closed}
 }
 
-// End returns a function that waits for the goroutines of [Lifetime.Go].
-func (l *Lifetime) End() (wait func()) {
+// End may be called again.
+func (l *Lifetime) End() {
 	l.starting.Lock()
 	defer l.starting.Unlock()
 	l.cancel()
-	return l.goroutines.Wait
+}
+
+// Wait waits for the goroutines of [Lifetime.Go] after End, for a second at most.
+func (l *Lifetime) Wait() {
+	patience, stopped := context.WithTimeout(context.Background(), time.Second)
+	go func() {
+		defer stopped()
+		l.goroutines.Wait()
+	}()
+	<-patience.Done()
 }
 
 // Go runs f on a goroutine, unless the lifetime has ended.

@@ -29,11 +29,13 @@ func (s Source) List(ctx context.Context, prefix string, visit func(driver.Snaps
 		if err != nil {
 			return err
 		}
-		found = slices.DeleteFunc(found, func(name string) bool {
-			defer func() { seen[name] = true }()
-			return seen[name] || !driver.IsName(name) || !strings.HasPrefix(name, prefix)
-		})
-		for names := range slices.Chunk(found, s.PerCall) {
+		var wanted []string
+		for _, name := range found {
+			if !seen[name] && driver.IsName(name) && strings.HasPrefix(name, prefix) {
+				seen[name], wanted = true, append(wanted, name)
+			}
+		}
+		for names := range slices.Chunk(wanted, s.PerCall) {
 			snapshots, err := Page(ctx, func(ctx context.Context) ([]driver.Snapshot, error) { return s.Inspect(ctx, names) })
 			if err != nil || slices.ContainsFunc(snapshots, func(s driver.Snapshot) bool { return !s.Idle() && !visit(s) }) {
 				return err

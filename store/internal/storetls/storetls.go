@@ -7,14 +7,14 @@ import (
 	"os"
 	"strings"
 
-	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
 // Config reads tls, tls_ca, tls_cert, tls_key and tls_server_name. It returns
 // nil for a plain connection. Any of them turns TLS on, and so does required,
 // which is for a scheme that implies it. The server is always verified.
-func Config(params *storeurl.Params, required bool) (*tls.Config, error) {
+// Params.Err reports what is wrong with them.
+func Config(params *storeurl.Params, required bool) *tls.Config {
 	caFile := params.String("tls_ca", "")
 	certFile := params.String("tls_cert", "")
 	keyFile := params.String("tls_key", "")
@@ -22,33 +22,30 @@ func Config(params *storeurl.Params, required bool) (*tls.Config, error) {
 	implied := required || caFile+certFile+keyFile+serverName != ""
 	if !params.Bool("tls", implied) {
 		if implied {
-			return nil, driver.Invalidf("the store URL has tls=false and also asks for TLS: remove one")
+			params.Fail("the store URL has tls=false and also asks for TLS: remove one")
 		}
-		return nil, nil
+		return nil
 	}
 
 	config := &tls.Config{ServerName: serverName, MinVersion: tls.VersionTLS12}
 	if caFile != "" {
-		pem, err := os.ReadFile(caFile)
-		if err != nil {
-			return nil, driver.Invalidf("tls_ca in the store URL: %w", err)
-		}
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, driver.Invalidf("tls_ca in the store URL: %q holds no PEM certificate", caFile)
+		if pem, err := os.ReadFile(caFile); err != nil {
+			params.Fail("tls_ca in the store URL: %w", err)
+		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
+			params.Fail("tls_ca in the store URL: %q holds no PEM certificate", caFile)
 		}
 	}
 	if (certFile == "") != (keyFile == "") {
-		return nil, driver.Invalidf("the store URL needs both tls_cert and tls_key, or neither")
-	}
-	if certFile != "" {
+		params.Fail("the store URL needs both tls_cert and tls_key, or neither")
+	} else if certFile != "" {
 		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
 		if err != nil {
-			return nil, driver.Invalidf("tls_cert and tls_key in the store URL: %w", err)
+			params.Fail("tls_cert and tls_key in the store URL: %w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
-	return config, nil
+	return config
 }
 
 // IsRefused reports whether a server turned down the client's certificate, or its

@@ -81,7 +81,7 @@ func (p *Params) Int(name string, fallback, low, high int) int {
 	value := p.String(name, strconv.Itoa(fallback))
 	n, err := strconv.Atoi(strings.TrimSpace(value))
 	if err != nil || n < low || n > high {
-		p.err = cmp.Or(p.err, driver.Invalidf("the store URL has %s=%.64q: write a whole number from %d to %d", name, value, low, high))
+		p.Fail("the store URL has %s=%.64q: write a whole number from %d to %d", name, value, low, high)
 		return fallback
 	}
 	return n
@@ -95,7 +95,7 @@ func (p *Params) Duration(name string) time.Duration {
 	}
 	d, err := duration.Parse(value)
 	if err != nil {
-		p.err = cmp.Or(p.err, driver.Invalidf("%s in the store URL: %w", name, err))
+		p.Fail("%s in the store URL: %w", name, err)
 	}
 	return d
 }
@@ -109,8 +109,13 @@ func (p *Params) Bool(name string, fallback bool) bool {
 	case "false", "0", "no", "off":
 		return false
 	}
-	p.err = cmp.Or(p.err, driver.Invalidf("the store URL has %s=%.64q: write true or false", name, value))
+	p.Fail("the store URL has %s=%.64q: write true or false", name, value)
 	return fallback
+}
+
+// Fail notes an error for Err, as a bad value does.
+func (p *Params) Fail(format string, args ...any) {
+	p.err = cmp.Or(p.err, driver.Invalidf(format, args...))
 }
 
 // Err reports the first bad value, or else a parameter that was never read.

@@ -5,10 +5,9 @@ package sweep
 import (
 	"context"
 	"time"
-)
 
-// longestClose is how long Close waits for a sweep.
-const longestClose = time.Second
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
+)
 
 // A Schedule runs one sweep at a time: on a timer, and when it is prompted. Prompts are
 // how commands that live for a moment do their share.
@@ -20,27 +19,26 @@ type Schedule struct {
 	// Sweep's error needs no report, as the same or another client tries again.
 	Sweep func(context.Context) error
 
-	prompted, closing, stopped chan struct{}
-	cancel                     context.CancelFunc
+	prompted chan struct{}
+	life     *lifetime.Lifetime
+	cancel   context.CancelFunc // ends the context of a sweep
 }
 
 // Start must be called once, before the other methods do anything.
 func (s *Schedule) Start() {
-	s.prompted, s.closing, s.stopped = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
 	ctx, cancel := context.WithCancel(context.Background())
-	s.cancel = cancel
-	go s.run(ctx)
+	s.prompted, s.life, s.cancel = make(chan struct{}, 1), lifetime.New(nil), cancel
+	s.life.Go(func() { s.run(ctx) })
 }
 
 func (s *Schedule) run(ctx context.Context) {
-	defer close(s.stopped)
 	ticker := time.NewTicker(s.Every)
 	defer ticker.Stop()
 	for prompts := s.prompted; ; {
 		select {
 		case <-ticker.C:
 		case <-prompts:
-		case <-s.closing:
+		case <-s.life.Done():
 			if len(prompts) > 0 {
 				_ = s.Sweep(ctx)
 			}
@@ -61,16 +59,13 @@ func (s *Schedule) Prompt() {
 	}
 }
 
-// Close lets a sweep that is under way or prompted make some progress. Call it once.
+// Close lets a sweep that is under way or prompted go on for up to a second.
 func (s *Schedule) Close() {
 	if s.cancel == nil {
 		return
 	}
 	defer s.cancel()
 	defer time.AfterFunc(s.AfterClose, s.cancel).Stop()
-	close(s.closing)
-	select {
-	case <-s.stopped:
-	case <-time.After(longestClose):
-	}
+	s.life.End()
+	s.life.Wait()
 }

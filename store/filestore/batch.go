@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/holdfast-lock/holdfast/store/internal/batch"
 )
@@ -20,7 +21,8 @@ type batchers struct {
 
 type nameBatcher struct {
 	batch.Batcher[*pendingEdit]
-	callers int
+	callers  int
+	resumeAt time.Time // when the next batch may begin
 }
 
 type pendingEdit struct {
@@ -47,7 +49,15 @@ func (s *Store) enterBatcher(name string) *nameBatcher {
 	b := s.batchers.byName[name]
 	if b == nil {
 		b = new(nameBatcher)
-		b.Life, b.MaxSize, b.Send = s.life, math.MaxInt16, func(ctx context.Context, edits []*pendingEdit) { s.editAll(ctx, name, edits) }
+		b.Life, b.MaxSize, b.Send = s.life, math.MaxInt16, func(ctx context.Context, edits []*pendingEdit) {
+			// One slow edit straight after another would starve the processes that poll for the lock.
+			if pause := time.Until(b.resumeAt); pause > 250*time.Microsecond {
+				time.Sleep(pause)
+			}
+			began := time.Now()
+			s.editAll(ctx, name, edits)
+			b.resumeAt = time.Now().Add(min(time.Since(began)/4, 20*time.Millisecond))
+		}
 		s.batchers.byName[name] = b
 	}
 	b.callers++

@@ -3,12 +3,14 @@
 package filestore
 
 import (
+	"context"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/driver"
 )
 
@@ -45,6 +47,36 @@ func TestAHolderQueuesBehindOneEditOfItsWaitersAtMost(t *testing.T) {
 	eventually(t, "the calls", func() bool { return s.batched("a") == waiters+1 })
 	f.unlockAndClose()
 	calls.Wait()
+}
+
+func TestABusyStoreLetsOthersEditTheName(t *testing.T) {
+	dir := t.TempDir()
+	busy, other := open(t, dir), open(t, dir)
+	busy.take("a")
+	ctx, stop := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer stop()
+	var edited atomic.Bool
+	for range 3 {
+		callers.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = submit(ctx, busy.Store, "a", editing, func(*state) bool {
+					time.Sleep(30 * time.Millisecond)
+					return edited.Swap(true)
+				})
+			}
+		})
+	}
+	for range 12 {
+		edited.Store(false)
+		eventually(t, "an edit", edited.Load)
+		time.Sleep(10 * time.Millisecond) // into the next
+		bounded, cancel := context.WithTimeout(ctx, holdfast.DefaultTimeout)
+		_, err := other.Forget(bounded, "a")
+		cancel()
+		check(t, err)
+	}
 }
 
 func TestNewcomersShareTheirEditsAndKeepTheirOrder(t *testing.T) {

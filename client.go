@@ -38,11 +38,11 @@ type Client struct {
 	probe    probe
 	draining atomic.Bool // Shutdown has begun; set under mu
 
-	mu         sync.Mutex
-	closed     bool
-	drained    chan struct{}       // made by Shutdown, and closed when no lease is left
-	leases     map[*Lease]struct{} // those that have not ended
-	sleepCheck *time.Timer         // nil while there are no leases
+	mu      sync.Mutex
+	closed  bool
+	drained chan struct{} // made by Shutdown, and closed when no lease is left
+	leases  leaseList
+	tick    *time.Timer // nil while there are no leases
 }
 
 // A ClientOption configures a [Client].
@@ -126,7 +126,7 @@ func New(store driver.Store, opts ...ClientOption) *Client {
 
 func newClient(opts []ClientOption) *Client {
 	host, _ := os.Hostname() // only shown to people, so "" will do
-	c := &Client{leases: map[*Lease]struct{}{}, host: host, pid: os.Getpid(), timeout: DefaultTimeout, logger: slog.New(slog.DiscardHandler)}
+	c := &Client{host: host, pid: os.Getpid(), timeout: DefaultTimeout, logger: slog.New(slog.DiscardHandler)}
 	for _, opt := range opts {
 		opt(c)
 	}

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 )
 
 // Close ends every wait with [ErrClosed], ends the context of every lease,
@@ -33,11 +31,11 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	c.mu.Lock()
 	if !c.draining.Swap(true) {
 		c.drained = make(chan struct{})
-		if len(c.leases) == 0 {
+		if c.leases.newest == nil {
 			close(c.drained)
 		}
 	}
-	leases, drained := c.listLeases(), c.drained
+	leases, drained := c.leases.all(), c.drained
 	c.mu.Unlock()
 
 	for _, l := range leases {
@@ -68,9 +66,9 @@ func (c *Client) close(hurry <-chan struct{}) (interrupted bool, _ error) {
 		return false, nil
 	}
 	c.closed = true
-	leases := c.listLeases()
-	if c.sleepCheck != nil {
-		c.sleepCheck.Stop()
+	leases := c.leases.all()
+	if c.tick != nil {
+		c.tick.Stop()
 	}
 	c.mu.Unlock()
 
@@ -124,9 +122,9 @@ func (c *Client) enter(l *Lease) error {
 	}
 	c.pending.Add(1)
 	if l != nil {
-		c.leases[l] = struct{}{}
-		if c.sleepCheck == nil {
-			c.scheduleSleepCheck()
+		c.leases.add(l)
+		if c.tick == nil {
+			c.scheduleTick()
 		}
 	}
 	return nil
@@ -135,12 +133,9 @@ func (c *Client) enter(l *Lease) error {
 func (c *Client) unregister(l *Lease) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	hadLeases := len(c.leases) > 0
-	delete(c.leases, l)
-	if c.drained != nil && hadLeases && len(c.leases) == 0 {
+	hadLeases := c.leases.newest != nil
+	c.leases.remove(l)
+	if c.drained != nil && hadLeases && c.leases.newest == nil {
 		close(c.drained)
 	}
 }
-
-// listLeases needs c.mu.
-func (c *Client) listLeases() []*Lease { return slices.Collect(maps.Keys(c.leases)) }

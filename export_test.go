@@ -10,6 +10,8 @@ import (
 func (l *Lease) Pause() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.renewal.awaitsTick = false
+	l.schedule()
 	l.renewal.timer.Stop()
 }
 
@@ -17,14 +19,14 @@ func (l *Lease) Pause() {
 func (l *Lease) FireTimer() { l.onTimer() }
 
 // SleepMachine makes it seem that the machine has slept for d since the lease's last
-// request. It returns what makes the client's next check come after that sleep.
-func (l *Lease) SleepMachine(d time.Duration) (check func()) {
+// request. It returns what makes the client's next tick come after that sleep.
+func (l *Lease) SleepMachine(d time.Duration) (tick func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range l.entries {
 		l.entries[i].sent = beforeSleep(l.entries[i].sent, d)
 	}
-	return func() { l.client.checkForSleep(beforeSleep(time.Now(), d)) }
+	return func() { l.client.onTick(beforeSleep(time.Now(), d)) }
 }
 
 // beforeSleep moves a time back on the wall clock alone, which package time has no call for.

@@ -14,10 +14,11 @@ import (
 // deadline before each renewal is sent, so a call that hangs cannot delay the
 // news of a loss, and a lease has no goroutine between renewals.
 type renewal struct {
-	timer   *time.Timer
-	running bool
-	retryAt time.Time
-	failure error // why renewals are failing, if they are
+	timer      *time.Timer
+	awaitsTick bool // the client's next tick will set the timer
+	running    bool
+	retryAt    time.Time
+	failure    error // why renewals are failing, if they are
 }
 
 func renewalPeriod(ttl time.Duration) time.Duration { return ttl / 3 }
@@ -139,6 +140,10 @@ func (l *Lease) schedule() {
 	if l.ended || len(l.entries) == 0 {
 		return
 	}
+	if l.renewal.awaitsTick && l.canAwaitTick() {
+		return
+	}
+	l.renewal.awaitsTick = false
 	now := time.Now()
 	wait := between(now, l.earliest(entry.deadline))
 	if l.capped() {
@@ -152,6 +157,12 @@ func (l *Lease) schedule() {
 	} else {
 		l.renewal.timer.Reset(wait)
 	}
+}
+
+// canAwaitTick reports whether nothing falls due before the first tick. That comes
+// within a period of the lease's making, and so of its first request.
+func (l *Lease) canAwaitTick() bool {
+	return !l.opts.hasMaxHold && renewalPeriod(l.opts.ttl) > 2*tickPeriod
 }
 
 // renewsItself is also true of a fixed lease that waits for its further names.

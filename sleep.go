@@ -20,31 +20,3 @@ func sleptSince(t time.Time) bool {
 	now := time.Now()
 	return now.Round(0).Sub(t.Round(0))-now.Sub(t) > 10*time.Millisecond
 }
-
-// sleepCheckPeriod is how soon after the machine wakes a client sets its leases' timers again.
-const sleepCheckPeriod = 200 * time.Millisecond
-
-// scheduleSleepCheck needs c.mu.
-func (c *Client) scheduleSleepCheck() {
-	began := time.Now()
-	c.sleepCheck = time.AfterFunc(sleepCheckPeriod, func() { c.checkForSleep(began) })
-}
-
-func (c *Client) checkForSleep(since time.Time) {
-	c.mu.Lock()
-	var late []*Lease
-	if sleptSince(since) {
-		late = c.listLeases()
-	}
-	c.sleepCheck = nil
-	if len(c.leases) > 0 && !c.closed {
-		c.scheduleSleepCheck()
-	}
-	c.mu.Unlock()
-
-	for _, l := range late {
-		l.mu.Lock()
-		l.schedule()
-		l.mu.Unlock()
-	}
-}

@@ -41,13 +41,5 @@ func newStore(b *backend) *Store {
 	return &Store{recordstore.New(b, recordstore.Options{Local: true})}
 }
 
-// Abilities implements [driver.Store]. A test's wrapper that delays a Join cannot be
-// expected to heed its Abort.
-func (s *Store) Abilities() driver.Abilities {
-	abilities := s.engine.Abilities()
-	abilities.AbortsJoin = false
-	return abilities
-}
-
 // Close does nothing, so that other clients can go on using the store.
 func (s *Store) Close() error { return nil }

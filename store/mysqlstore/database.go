@@ -79,8 +79,8 @@ func (d *database) Sweep(ctx context.Context, cutoff queue.Time, floor int64, li
 	return int(deleted), err
 }
 
-func (d *database) Delete(ctx context.Context, name string, version int64) error {
-	_, err := d.exec(ctx, begin("DELETE", oneRowEach)+fmt.Sprintf("FROM %s WHERE name=X'%x' AND version=%d", d.quotedTable(), name, version))
+func (d *database) Delete(ctx context.Context, name, version string) error {
+	_, err := d.exec(ctx, begin("DELETE", oneRowEach)+fmt.Sprintf("FROM %s WHERE name=X'%x' AND version=%d", d.quotedTable(), name, sqltable.ParseVersion(version)))
 	return err
 }
 

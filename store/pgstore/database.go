@@ -122,8 +122,8 @@ func (d *database) Sweep(ctx context.Context, cutoff queue.Time, floor int64, li
 	return strconv.Atoi(string(rows[0][0]))
 }
 
-func (d *database) Delete(ctx context.Context, name string, version int64) error {
-	_, err := d.query(ctx, fmt.Sprintf("DELETE FROM %s WHERE name = %s AND version = %d", d.quotedTable(), byteaLiteral(name), version))
+func (d *database) Delete(ctx context.Context, name, version string) error {
+	_, err := d.query(ctx, fmt.Sprintf("DELETE FROM %s WHERE name = %s AND version = %d", d.quotedTable(), byteaLiteral(name), sqltable.ParseVersion(version)))
 	return err
 }
 

@@ -107,7 +107,8 @@ func (s *Store) Abilities() driver.Abilities {
 	if s.options.ChecksTime {
 		slack += guessWindow
 	}
-	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, Slack: slack, AbortsJoin: true}
+	// A local store is often wrapped by a test, which may delay a Join and not heed its Abort.
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, Slack: slack, AbortsJoin: !s.options.Local}
 }
 
 // Close implements [driver.Store]. It gives a sweep that is under way up to a

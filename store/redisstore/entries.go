@@ -32,8 +32,12 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 	}
 	r.pending.Abort = req.Abort
 	answer, err := s.ask(ctx, r, w, req.TTL)
-	if w != nil && err != nil {
+	switch {
+	case w == nil:
+	case err != nil:
 		s.notifier.forget(req.ID)
+	case answer.Standing != driver.Waiting:
+		spareWaiters.Put(w)
 	}
 	return answer, err
 }

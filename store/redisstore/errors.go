@@ -104,43 +104,40 @@ func (s *Store) explain(err error) error {
 }
 
 func (s *Store) explainReply(server, text string, err error) error {
-	refuse := func(format string, args ...any) error {
-		return driver.Refuse(fmt.Errorf("%s %s", server, fmt.Sprintf(format, args...)))
-	}
-	refuseForNow := func(format string, args ...any) error {
-		return driver.RefuseForNow(fmt.Errorf("%s %s", server, fmt.Sprintf(format, args...)))
+	say := func(format string, args ...any) error {
+		return fmt.Errorf("%s %s", server, fmt.Sprintf(format, args...))
 	}
 	_, detail, _ := strings.Cut(strings.TrimPrefix(text, "ERR "), " ")
 	switch {
 	case errors.Is(err, redis.Nil): // the script never answers nil
-		return refuseForNow("has no primary of that name: give ?master= the name that the sentinels monitor")
+		return driver.RefuseForNow(say("has no primary of that name: give ?master= the name that the sentinels monitor"))
 	case hasCode(err, "HOLDFAST-RESTARTED"):
-		return refuseForNow("has just started and may have forgotten leases, so restart_wait grants nothing for up to %s s more", detail)
+		return driver.RefuseForNow(say("has just started and may have forgotten leases, so restart_wait grants nothing for up to %s s more", detail))
 	case hasCode(err, "HOLDFAST-NEWER"):
-		return refuse("has this name in the format of a newer Holdfast: upgrade this one")
+		return driver.Refuse(say("has this name in the format of a newer Holdfast: upgrade this one"))
 	case hasCode(err, "HOLDFAST-DAMAGED"):
-		return refuse("has a damaged key %q: let it expire, or delete it once no holder is at work", detail)
+		return driver.Refuse(say("has a damaged key %q: let it expire, or delete it once no holder is at work", detail))
 	case hasCode(err, "WRONGTYPE"):
-		return refuse("has another program's data in one of Holdfast's side keys, which start with the prefix and the byte 0x1F: delete it, or use another ?prefix=")
+		return driver.Refuse(say("has another program's data in one of Holdfast's side keys, which start with the prefix and the byte 0x1F: delete it, or use another ?prefix="))
 	case hasCode(err, "WRONGPASS"), containsAny(text, "invalid password", "without any password configured"):
-		return refuse("refused the user name or password: correct them in the store URL")
+		return driver.Refuse(say("refused the user name or password: correct them in the store URL"))
 	case hasCode(err, "NOAUTH"), strings.Contains(text, "unauthenticated"):
-		return refuse("wants a password: write it like redis://:password@host")
+		return driver.Refuse(say("wants a password: write it like redis://:password@host"))
 	case isDenied(err):
-		return refuse("does not give this user the rights that locks need (%s): see \"Permissions needed\" in docs/stores/redis.md", text)
+		return driver.Refuse(say("does not give this user the rights that locks need (%s): see \"Permissions needed\" in docs/stores/redis.md", text))
 	case strings.Contains(text, "OOM "):
-		return refuseForNow("is out of memory and takes no new locks: free some or raise maxmemory")
+		return driver.RefuseForNow(say("is out of memory and takes no new locks: free some or raise maxmemory"))
 	case hasCode(err, "DENIED"):
-		return refuse("is in protected mode and takes only local clients: give it a password")
+		return driver.Refuse(say("is in protected mode and takes only local clients: give it a password"))
 	case hasCode(err, "CROSSSLOT"), hasCode(err, "MOVED") && s.cluster == nil, strings.Contains(text, "not allowed in cluster mode"):
-		return refuse("is a node of a Redis Cluster: use redis+cluster://")
+		return driver.Refuse(say("is a node of a Redis Cluster: use redis+cluster://"))
 	case strings.Contains(text, "cluster support disabled"):
-		return refuse("is not a Redis Cluster: use redis://")
+		return driver.Refuse(say("is not a Redis Cluster: use redis://"))
 	case strings.Contains(text, "DB index is out of range"):
-		return refuse("has no database of that number: use a lower one, such as /0")
+		return driver.Refuse(say("has no database of that number: use a lower one, such as /0"))
 	case hasCode(err, "READONLY"): // not a refusal, since a failover cures it
-		return fmt.Errorf("%s is a read-only replica: name the primary, or use redis+sentinel://", server)
+		return say("is a read-only replica: name the primary, or use redis+sentinel://")
 	default:
-		return fmt.Errorf("%s answered: %s", server, text)
+		return say("answered: %s", text)
 	}
 }

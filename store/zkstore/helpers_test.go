@@ -7,6 +7,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"strings"
 	"sync"
@@ -83,7 +85,7 @@ func openClient(t *testing.T, url string) *holdfast.Client {
 // connect returns a plain connection, as another program would have.
 func connect(t *testing.T, addrs ...string) *zk.Conn {
 	t.Helper()
-	conn, _, err := zk.Connect(addrs, time.Minute, zk.WithLogger(silence{}))
+	conn, _, err := zk.Connect(addrs, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,6 +3,8 @@ package zkstore
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"strings"
 	"time"
 
@@ -32,7 +34,7 @@ func open(ctx context.Context, url string, sweepEvery time.Duration) (*Store, er
 	}
 	c.sweepEvery = sweepEvery
 	c.conn, _, err = zk.Connect(c.servers.addrs, sessionTimeout, zk.WithHostProvider(c.servers),
-		zk.WithDialer(c.servers.dialSession), zk.WithLogger(silence{}), zk.WithLogInfo(false))
+		zk.WithDialer(c.servers.dialSession), zk.WithLogger(log.New(io.Discard, "", 0)), zk.WithLogInfo(false))
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +92,3 @@ func (s *Store) greet(ctx context.Context, credentials string) (err error) {
 	}
 	return err
 }
-
-type silence struct{}
-
-func (silence) Printf(string, ...any) {}

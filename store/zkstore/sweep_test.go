@@ -4,6 +4,8 @@ package zkstore
 
 import (
 	"fmt"
+	"io"
+	"log"
 	"path"
 	"slices"
 	"testing"
@@ -94,7 +96,7 @@ func TestStoreRebuildsDeletedNodesOfItsLayout(t *testing.T) {
 }
 
 func TestListingOf100000NamesFitsInPackets(t *testing.T) {
-	conn, _, err := zk.Connect(testserver.StartZooKeeper(t, 1).Addrs(), time.Minute, zk.WithLogger(silence{}), zk.WithMaxBufferSize(1<<20))
+	conn, _, err := zk.Connect(testserver.StartZooKeeper(t, 1).Addrs(), time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)), zk.WithMaxBufferSize(1<<20))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -79,19 +79,18 @@ func (b *Batcher[T]) Do(ctx context.Context, request T) error {
 // Alone calls send, and counts that as a batch, if a request would go at once and alone.
 func (b *Batcher[T]) Alone(send func()) (sent bool) {
 	b.mu.Lock()
-	now := time.Now()
-	if sent = b.pending() == 0 && b.hasRoom(1, now); sent {
-		b.underWay = append(b.underWay, now)
+	if b.pending() > 0 || !b.hasRoom(1) {
+		b.mu.Unlock()
+		return false
 	}
+	began := b.begin()
 	b.mu.Unlock()
-	if sent {
-		send()
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.end(now)
-		b.dispatch()
-	}
-	return sent
+	send()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.end(began)
+	b.dispatch()
+	return true
 }
 
 // Submit returns nil when Send has dealt with a request. After an error the request
@@ -132,17 +131,33 @@ func (b *Batcher[T]) Load() (batches, unsent int) {
 	return len(b.underWay), b.pending()
 }
 
-// run sends one batch after another for as long as there is room for the next.
-func (b *Batcher[T]) run(batch []*Pending[T], sent time.Time) {
-	var requests []T
-	for len(batch) > 0 {
+// run takes over the room that was kept for it, and sends one batch after another for
+// as long as there is room for the next.
+func (b *Batcher[T]) run(sent time.Time) {
+	var batch []*Pending[T]
+	for {
+		b.mu.Lock()
+		for seen := -1; b.Gather && len(batch) > 0 && seen < b.pending() && b.pending() < b.MaxSize; b.mu.Lock() {
+			seen = b.pending()
+			b.mu.Unlock()
+			runtime.Gosched()
+		}
+		b.end(sent)
+		batch, sent = b.next(batch[:0])
+		b.dispatch()
+		b.mu.Unlock()
+		if len(batch) == 0 {
+			return
+		}
+
 		var deadline time.Time
-		for _, p := range batch {
+		requests := make([]T, len(batch))
+		for i, p := range batch {
 			own, bounded := p.ctx.Deadline()
 			if !bounded {
 				own = sent.Add(DefaultTimeout)
 			}
-			if requests = append(requests, p.Request); own.After(deadline) {
+			if requests[i] = p.Request; own.After(deadline) {
 				deadline = own
 			}
 		}
@@ -152,18 +167,6 @@ func (b *Batcher[T]) run(batch []*Pending[T], sent time.Time) {
 		for _, p := range batch {
 			p.done <- nil
 		}
-
-		b.mu.Lock()
-		for seen := -1; b.Gather && seen < b.pending() && b.pending() < b.MaxSize; b.mu.Lock() {
-			seen = b.pending()
-			b.mu.Unlock()
-			runtime.Gosched()
-		}
-		b.end(sent)
-		requests = requests[:0]
-		batch, sent = b.next(batch[:0])
-		b.dispatch()
-		b.mu.Unlock()
 	}
 }
 
@@ -171,26 +174,34 @@ func (b *Batcher[T]) run(batch []*Pending[T], sent time.Time) {
 
 func (b *Batcher[T]) pending() int { return len(b.urgent) + len(b.others) }
 
+func (b *Batcher[T]) begin() time.Time {
+	b.underWay = append(b.underWay, time.Now())
+	return b.underWay[len(b.underWay)-1]
+}
+
 func (b *Batcher[T]) end(sent time.Time) {
 	i := slices.IndexFunc(b.underWay, sent.Equal)
 	b.underWay = slices.Delete(b.underWay, i, i+1)
 }
 
-func (b *Batcher[T]) hasRoom(requests int, now time.Time) bool {
+func (b *Batcher[T]) hasRoom(requests int) bool {
 	n := len(b.underWay)
-	return n == 0 || (n < b.Parallel && requests >= b.MinParallel) || (b.canStall() && now.Sub(b.underWay[n-1]) >= b.StalledAfter)
+	return n == 0 || (n < b.Parallel && requests >= b.MinParallel) || (b.canStall() && time.Since(b.underWay[n-1]) >= b.StalledAfter)
 }
 
 func (b *Batcher[T]) canStall() bool {
 	return b.StalledAfter > 0 && (b.MaxStalled == 0 || len(b.underWay) < b.MaxStalled)
 }
 
-// dispatch starts what has room, and sees to it that the rest goes after a stall.
+// dispatch starts a batch if there is room, and sees to it that the rest goes after a
+// stall. The batch is filled only as its goroutine starts, by when more has gathered.
 func (b *Batcher[T]) dispatch() {
-	for batch, sent := b.next(nil); len(batch) > 0; batch, sent = b.next(nil) {
-		go b.run(batch, sent)
+	if b.pending() == 0 || b.Life.Err() != nil {
+		return
 	}
-	if b.pending() > 0 && b.canStall() && !b.stallWatched && b.Life.Err() == nil {
+	if b.hasRoom(b.pending()) {
+		go b.run(b.begin())
+	} else if b.canStall() && !b.stallWatched {
 		b.stallWatched = true
 		time.AfterFunc(b.StalledAfter-time.Since(b.underWay[len(b.underWay)-1]), func() {
 			b.mu.Lock()
@@ -202,12 +213,9 @@ func (b *Batcher[T]) dispatch() {
 }
 
 // next fills a batch, if there is room for one, and counts it as under way.
-func (b *Batcher[T]) next(batch []*Pending[T]) (_ []*Pending[T], now time.Time) {
-	if b.pending() == 0 || b.Life.Err() != nil {
-		return nil, now
-	}
-	if now = time.Now(); !b.hasRoom(b.pending(), now) {
-		return nil, now
+func (b *Batcher[T]) next(batch []*Pending[T]) (_ []*Pending[T], sent time.Time) {
+	if b.Life.Err() != nil || !b.hasRoom(b.pending()) {
+		return nil, sent
 	}
 	bytes := 0
 	take := func(queue []*Pending[T], limit int) []*Pending[T] {
@@ -233,7 +241,7 @@ func (b *Batcher[T]) next(batch []*Pending[T]) (_ []*Pending[T], now time.Time) 
 	b.others = take(b.others, b.MaxSize)
 	b.urgent = take(b.urgent, b.MaxSize)
 	if len(batch) > 0 {
-		b.underWay = append(b.underWay, now)
+		sent = b.begin()
 	}
-	return batch, now
+	return batch, sent
 }

@@ -72,8 +72,8 @@ func (r Row) record(now queue.Time) recordstore.Record {
 	return record
 }
 
-// versionOf returns 0 for "".
-func versionOf(text string) int64 {
+// ParseVersion returns a row's version for a record's, and 0 for "".
+func ParseVersion(text string) int64 {
 	version, _ := strconv.ParseInt(text, 10, 64)
 	return version
 }
@@ -90,7 +90,7 @@ func (b Backend) SwapAll(ctx context.Context, records []recordstore.Write) ([]st
 	for i, r := range records {
 		w := &writes[i]
 		w.Row = Row{Name: r.Name, Version: 1 + rand.Int64N(math.MaxInt64), Token: r.Token, Ends: queue.Time(r.Ends.UnixMicro()), State: r.Data}
-		w.Replaces, w.From, w.Until, w.Wake = versionOf(r.Version), queue.Time(r.From.UnixMicro()), queue.Time(r.Until.UnixMicro()), r.Notice
+		w.Replaces, w.From, w.Until, w.Wake = ParseVersion(r.Version), queue.Time(r.From.UnixMicro()), queue.Time(r.Until.UnixMicro()), r.Notice
 		if w.Ends > w.From.Add(parkAfter) {
 			w.ParkedUntil = w.Ends
 		}
@@ -119,11 +119,6 @@ func (b Backend) ensureTable(ctx context.Context) error {
 		return cmp.Or(createErr, err)
 	}
 	return nil
-}
-
-// Delete implements [recordstore.Backend].
-func (b Backend) Delete(ctx context.Context, name, version string) error {
-	return b.Database.Delete(ctx, name, versionOf(version))
 }
 
 // DeleteIdle implements [recordstore.Bulk].

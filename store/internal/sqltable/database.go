@@ -29,8 +29,8 @@ type Database interface {
 	// Sweep deletes up to limit rows, but never [recordstore.FloorName], in which Ends and
 	// ParkedUntil are at most cutoff, and Token is at most floor.
 	Sweep(ctx context.Context, cutoff queue.Time, floor int64, limit int) (deleted int, err error)
-	// Delete deletes a row if it has the version.
-	Delete(ctx context.Context, name string, version int64) error
+	// Delete is that of [recordstore.Backend]. See [ParseVersion].
+	Delete(ctx context.Context, name, version string) error
 	// CreateTable makes the table unless it exists, also if others do so at once.
 	CreateTable(ctx context.Context) error
 	// Listen calls ready and then hands wake each [Write.Wake] that any client

@@ -73,7 +73,7 @@ func Run(t *testing.T, h Harness) {
 	var running sync.WaitGroup
 	for _, topic := range [][]testCase{
 		expiryCases, faultCases, keepCases, onceCases, rerunCases, operatorCases,
-		exclusionCases, waitingCases, kindCases, handleCases, contractCases,
+		exclusionCases, waitingCases, kindCases, handleCases, contractCases, ruleCases,
 	} {
 		for _, c := range topic {
 			slots <- struct{}{}

@@ -24,7 +24,7 @@ var layers = []struct{ packages, imports string }{
 	{`driver|internal/(duration|safetext)`, ``},
 	{`\.`, basics},
 	{`internal/queue`, `driver`},
-	{`drivertest`, library},
+	{`drivertest`, library + `|internal/queue`},
 	{`store/internal/sqltable/sqltest`, `.*`},
 	{`store/recordstore`, basics + `|internal/queue|store/internal/(batch|lifetime|listing|sweep)`},
 	{`store/internal/.*`, basics + `|internal/queue|store/recordstore|store/internal/.*`},

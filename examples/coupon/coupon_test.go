@@ -46,8 +46,8 @@ func onFilesAndRedis(t *testing.T, test func(t *testing.T, store string)) {
 	t.Run("redis", func(t *testing.T) { test(t, testserver.StartRedis(t).URL()) })
 }
 
-func wantRaceToShowTheCure(t *testing.T, coupons int, args ...string) {
-	program := exec.Command(os.Args[0], args...)
+func wantRaceToShowTheCure(t *testing.T, path string, coupons int, args ...string) {
+	program := exec.Command(path, args...)
 	program.Env = append(os.Environ(), asProgram+"=1")
 	output, err := program.CombinedOutput()
 	t.Logf("\n%s", output)
@@ -61,13 +61,21 @@ func wantRaceToShowTheCure(t *testing.T, coupons int, args ...string) {
 }
 
 func TestRace(t *testing.T) {
-	t.Run("default", func(t *testing.T) { wantRaceToShowTheCure(t, 10) })
+	// At its full size the race runs as users build it. The detector would make it ten times as slow.
+	built := filepath.Join(t.TempDir(), "coupon")
+	build := exec.Command("go", "build", "-trimpath", "-o", built, ".")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	t.Run("default", func(t *testing.T) { wantRaceToShowTheCure(t, built, 10) })
+	t.Run("files", func(t *testing.T) { wantRaceToShowTheCure(t, os.Args[0], 2, "--requests", "60", "--concurrency", "30") })
 	for _, store := range testserver.Stores {
 		t.Run(store.Name, func(t *testing.T) {
 			if url := store.Start(t) + "shop"; store.Name == "redis" {
-				wantRaceToShowTheCure(t, 10, "--store", url)
+				wantRaceToShowTheCure(t, built, 10, "--store", url)
 			} else {
-				wantRaceToShowTheCure(t, 2, "--store", url, "--requests", "60", "--concurrency", "30")
+				wantRaceToShowTheCure(t, os.Args[0], 2, "--store", url, "--requests", "60", "--concurrency", "30")
 			}
 		})
 	}

@@ -21,7 +21,8 @@ var storeRecipes = []recipe{
 		certs := testserver.NewCerts(r)
 		for _, url := range regexp.MustCompile(`\S+://\S+`).FindAllString(r.block, -1) {
 			url = regexp.MustCompile(`([@,]|//)(host|h)\d?\b(:\d+)?`).ReplaceAllStringFunc(url, func(host string) string {
-				return host[:strings.Index(host, "h")] + r.freeAddr()
+				separator, _, _ := strings.Cut(host, "h")
+				return separator + r.freeAddr()
 			})
 			url = strings.NewReplacer("/var/", r.dir+"/", "/run/", r.dir+"/", "ca.pem", certs.CA).Replace(url)
 			if strings.HasPrefix(url, "file:") {

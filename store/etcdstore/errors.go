@@ -20,13 +20,6 @@ const (
 	corruptRemedy = "replace the damaged member, then run etcdctl alarm disarm"
 )
 
-func (s *Store) explain(err error) error {
-	if s.life.Err() != nil {
-		return errClosed
-	}
-	return explain(err, s.location, s.prefix)
-}
-
 // explain adds the cause and the remedy, and marks what a retry cannot cure.
 func explain(err error, location, prefix string) error {
 	say := func(what string) error { return fmt.Errorf("etcd at %s %s (%w)", location, what, err) }

@@ -94,9 +94,12 @@ func call[T any](ctx context.Context, s *Store, method func(context.Context) (T,
 	}
 	ctx, cancel := s.life.Bind(clientv3.WithRequireLeader(ctx))
 	defer cancel()
-	result, err := method(ctx)
-	if err != nil {
-		return none, s.explain(err)
+	switch result, err := method(ctx); {
+	case err == nil:
+		return result, nil
+	case s.life.Err() != nil:
+		return none, errClosed
+	default:
+		return none, explain(err, s.location, s.prefix)
 	}
-	return result, nil
 }

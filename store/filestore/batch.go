@@ -50,8 +50,10 @@ func (s *Store) enterBatcher(name string) *nameBatcher {
 	if b == nil {
 		b = new(nameBatcher)
 		b.Life, b.MaxSize, b.Send = s.life, math.MaxInt16, func(ctx context.Context, edits []*pendingEdit) {
-			// One slow edit straight after another would starve the processes that poll for the lock.
-			if pause := time.Until(b.resumeAt); pause > 250*time.Microsecond {
+			// One slow edit straight after another would starve the processes that poll for the
+			// lock. But a holder who let them in first might not get it back in time.
+			forHolder := slices.ContainsFunc(edits, func(e *pendingEdit) bool { return e.why == editing })
+			if pause := time.Until(b.resumeAt); pause > 250*time.Microsecond && !forHolder {
 				time.Sleep(pause)
 			}
 			began := time.Now()
@@ -77,7 +79,7 @@ func (bs *batchers) leave(name string) {
 // and cleaned up gets no entry afterwards.
 func (s *Store) editAll(ctx context.Context, name string, all []*pendingEdit) {
 	for _, why := range []purpose{editing, joining} {
-		edits := slices.DeleteFunc(slices.Clone(all), func(e *pendingEdit) bool { return e.why != why })
+		edits := slices.DeleteFunc(slices.Clone(all), func(e *pendingEdit) bool { return (e.why == joining) != (why == joining) })
 		if len(edits) == 0 {
 			continue
 		}

@@ -69,7 +69,11 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 
 // Renew implements [driver.Store].
 func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answer, error) {
-	return submit(ctx, s, req.Name, editing, func(st *state) driver.Answer { return st.queue.Renew(req, st.now()) })
+	why := editing
+	if req.Waiter {
+		why = waiting
+	}
+	return submit(ctx, s, req.Name, why, func(st *state) driver.Answer { return st.queue.Renew(req, st.now()) })
 }
 
 // Leave implements [driver.Store].

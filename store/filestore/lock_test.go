@@ -61,7 +61,7 @@ func TestABusyStoreLetsOthersEditTheName(t *testing.T) {
 	for range 3 {
 		callers.Go(func() {
 			for ctx.Err() == nil {
-				_, _ = submit(ctx, busy.Store, "a", editing, func(*state) bool {
+				_, _ = submit(ctx, busy.Store, "a", waiting, func(*state) bool {
 					time.Sleep(30 * time.Millisecond)
 					return edited.Swap(true)
 				})

@@ -10,12 +10,13 @@ import (
 	"github.com/holdfast-lock/holdfast/internal/queue"
 )
 
-// A purpose says whether an update can add an entry.
-type purpose bool
+// A purpose says on whose behalf an update is.
+type purpose int
 
 const (
-	joining purpose = true
-	editing purpose = false
+	editing purpose = iota // a holder's or an operator's
+	waiting
+	joining // which alone can add an entry
 )
 
 // update applies change to a name's state under the file's lock, saves the
@@ -79,7 +80,7 @@ func (s *Store) edit(f *stateFile, name string, why purpose, change func(*state)
 	if why == joining {
 		room = 2 // for tokens, keep times and a record, so that a full disk stops only newcomers
 	}
-	wake = st.takePipes(why == editing && st.queue.NextExpiry() < nextExpiry)
+	wake = st.takePipes(why != joining && st.queue.NextExpiry() < nextExpiry)
 	return wake, f.save(st, room)
 }
 

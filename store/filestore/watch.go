@@ -57,7 +57,7 @@ func (s *Store) poll(ctx context.Context, ref driver.Ref) (position, error) {
 	if seen := look(st); !st.queue.Changed() {
 		return seen, nil
 	}
-	return submit(ctx, s, ref.Name, editing, look)
+	return submit(ctx, s, ref.Name, waiting, look)
 }
 
 // takePipes removes and returns the pipes of the entries that no longer wait.

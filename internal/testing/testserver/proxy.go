@@ -198,6 +198,7 @@ func (p *Proxy) judge(l *link, isRequest bool) (c chunk, dropped bool) {
 		p.bursts.Add(1)
 		c.held, dropped = l.held, p.fault.DropRequests
 	}
-	l.damaged = l.damaged || dropped
+	// A request counts as its reply's loss, or a test could heal the fault between the two.
+	l.damaged = l.damaged || dropped || p.fault.DropReplies
 	return c, dropped
 }

@@ -30,10 +30,7 @@ func ParseTable(text string) (Table, error) {
 				text, maxIdentifier)
 		}
 	}
-	if len(parts) == 2 {
-		return Table{Schema: parts[0], Name: parts[1]}, nil
-	}
-	return Table{Name: parts[0]}, nil
+	return Table{Schema: strings.Join(parts[:len(parts)-1], ""), Name: parts[len(parts)-1]}, nil
 }
 
 // Quoted returns the name with each part between two of quote.

@@ -50,6 +50,7 @@ type Store struct {
 // The rest are left to findTwins. Unless it fails, the store owns the servers.
 func New(ctx context.Context, servers []Server, leastUptime int64) (*Store, error) {
 	q := &Store{leastUptime: leastUptime, life: lifetime.New(errClosed)}
+	q.waiters.byID, q.waiters.byName = map[string]*waiter{}, map[string]*nameWaiters{}
 	seen := map[string]string{}
 	for _, server := range servers {
 		q.members = append(q.members, newMember(server))

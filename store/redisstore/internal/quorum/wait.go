@@ -41,9 +41,6 @@ type nameWaiters struct {
 func (ws *waiters) add(req driver.JoinRequest) *waiter {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if ws.byID == nil {
-		ws.byID, ws.byName = map[string]*waiter{}, map[string]*nameWaiters{}
-	}
 	if ws.byName[req.Name] == nil {
 		ws.byName[req.Name] = &nameWaiters{polling: make(chan struct{}, 1)}
 	}

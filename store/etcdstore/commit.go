@@ -35,7 +35,8 @@ func (s *Store) commit(ctx context.Context, c change) (result, error) {
 	reply, err := send()
 	// A member with no leader turns a request away unread, and the client asks its
 	// members in turn. A call of several requests could meet that one every time.
-	for tries := 1; errors.Is(err, rpctypes.ErrNoLeader) && tries < len(s.client.Endpoints()); tries++ {
+	// One try is spare, as a probe may just have taken that member off the list.
+	for tries := 0; errors.Is(err, rpctypes.ErrNoLeader) && tries < len(s.client.Endpoints()); tries++ {
 		reply, err = send()
 	}
 	if err != nil {

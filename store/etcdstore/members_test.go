@@ -65,7 +65,11 @@ func TestClientLeavesAMemberThatHasNoLeader(t *testing.T) {
 
 	for _, s := range []*Store{openStore(t, urlOf(newPrefix(), addrs...)), own} {
 		req := newJoin("a")
-		join(t, s, req, driver.Holding)
+		// At first the client may be connected to no other member.
+		eventually(t, "a grant", func() bool {
+			answer, _ := s.Join(within(t, patience), req)
+			return answer.Standing == driver.Holding
+		})
 		for range 5 {
 			wantStanding(t, driver.Holding)(s.Renew(within(t, patience), driver.RenewRequest{Ref: req.Ref, TTL: long}))
 		}

@@ -78,11 +78,6 @@ func waitFor(name string) driver.JoinRequest {
 	return req
 }
 
-func lasting(ttl time.Duration, req driver.JoinRequest) driver.JoinRequest {
-	req.TTL = ttl
-	return req
-}
-
 // An entry is what a test has joined.
 type entry struct {
 	driver.Ref

@@ -255,3 +255,24 @@ func TestObserverSeesWaitsLossesAndStoreErrors(t *testing.T) {
 		StoreFailed: func(_ context.Context, e holdfast.StoreErrorEvent) { events <- e.Err },
 	}))
 }
+
+func TestOverlappingReleasesSendOneRequestAndAllSucceed(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		lease := r.take(r.client, "a")
+		r.store.set(func(_ context.Context, _ string, send func()) error {
+			time.Sleep(100 * time.Millisecond)
+			send()
+			return nil
+		})
+		before, results := r.store.count(), make(chan error, 3)
+		for range cap(results) {
+			go func() { results <- lease.Release(r.ctx) }()
+		}
+		for range cap(results) {
+			r.want(<-results, nil)
+		}
+		if sent := r.store.count() - before; sent != 1 {
+			r.Errorf("%d requests were sent", sent)
+		}
+	})
+}

@@ -15,6 +15,9 @@ const (
 	leftoverWait = 200 * time.Millisecond
 	// deathWait is how long after SIGKILL a process may still be on its way out.
 	deathWait = time.Second
+	// deathRounds is how often it must also have been sent, or a stall of the whole machine
+	// would make a survivor of a process that has had no time to die.
+	deathRounds = 8
 	never     = instant(1<<63 - 1)
 )
 
@@ -28,6 +31,7 @@ type supervisor struct {
 	exitedAt instant // never until the command has exited
 	killAt   instant // never until the tree is being stopped
 	killedAt instant // never until the first SIGKILL
+	kills    int
 	// cutShort is set unless the command ends in its own time. Only then are its
 	// daemons spared.
 	cutShort bool
@@ -57,7 +61,7 @@ func (s *supervisor) supervise(orders <-chan order, children <-chan child, repor
 		if now()-instant(shortestNap) >= s.exitedAt && !s.cutShort && s.detector.pid == 0 && !s.tree.hasLeftovers() {
 			return
 		}
-		if t := now(); t-instant(deathWait) >= s.killedAt {
+		if t := now(); t-instant(deathWait) >= s.killedAt && s.kills >= deathRounds {
 			s.tree.nameSurvivors(s.cutShort)
 			if s.ending.Survivors = t >= s.deadline; s.ending.Survivors {
 				return
@@ -132,7 +136,7 @@ func (s *supervisor) enforce() time.Duration {
 	if left := min(s.killAt, s.deadline) - t; left > 0 {
 		return time.Duration(left)
 	}
-	s.killedAt = min(s.killedAt, t)
+	s.killedAt, s.kills = min(s.killedAt, t), s.kills+1
 	s.tree.signal(s.cutShort, syscall.SIGKILL)
 	return longestNap
 }

@@ -94,14 +94,15 @@ func (t tree) name(p process, reason string) {
 
 // killAll does a dead watchdog's work in its parent, and reports whether it succeeded.
 func (t tree) killAll() bool {
-	for began := time.Now(); ; time.Sleep(shortestNap + time.Since(began)/4) {
+	for began, kills := time.Now(), 1; ; kills++ {
 		t.signal(true, syscall.SIGKILL)
 		if len(t.running(true)) == 0 {
 			return true
 		}
-		if time.Since(began) > deathWait {
+		if time.Since(began) > deathWait && kills >= deathRounds {
 			t.nameSurvivors(true)
 			return false
 		}
+		time.Sleep(min(shortestNap+time.Since(began)/4, longestNap))
 	}
 }

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -25,7 +26,10 @@ type bench struct {
 	rounds int
 	length time.Duration // of one timed run
 	chart  string
+	stores []string // that crowds are put on, or none for all
 }
+
+const defaultLength = 3 * time.Second
 
 type section struct {
 	name string
@@ -37,7 +41,8 @@ var sections = []section{
 	{"spread", func(b bench) { b.onRedis(spread) }},
 	{"hot", func(b bench) { b.onRedis(hot) }},
 	{"herd", func(b bench) { b.onRedis(herd) }},
-	{"redis", func(b bench) { b.onRedis(solo, spread, hot, herd, hotAndFar) }},
+	{"far", func(b bench) { b.onRedis(soloAndFar, hotAndFar) }},
+	{"redis", func(b bench) { b.onRedis(solo, spread, hot, herd, soloAndFar, hotAndFar) }},
 	{"leases", bench.manyLeases},
 	{"waiters", bench.manyWaiters},
 	{"mysql", bench.onMySQL},
@@ -46,16 +51,28 @@ var sections = []section{
 	{"etcd", bench.onEtcd},
 	{"guard", bench.guard},
 	{"command", bench.command},
+	{"queue", func(b bench) { b.queueOf(1000) }},
+	{"long-queue", func(b bench) { b.queueOf(5000) }},
+	{"commands", bench.queueOfCommands},
+	{"holders", bench.manyHolders},
+	{"hand-offs", bench.handOffs},
+	{"idle", bench.idleClient},
 }
 
 func main() {
-	b := bench{out: os.Stdout, length: 3 * time.Second}
+	b := bench{out: os.Stdout, length: defaultLength}
 	flag.IntVar(&b.rounds, "rounds", 5, "interleaved runs of which each figure is the median")
 	flag.Func("time", "the `length` of one run (default 3s)", func(text string) (err error) {
 		b.length, err = duration.Parse(text)
 		return err
 	})
 	flag.StringVar(&b.chart, "chart", "", "draw the Redis results in this SVG `file`")
+	flag.Func("store", "put the crowds on this `store` only; may be repeated", func(name string) error {
+		if b.stores = append(b.stores, name); !slices.ContainsFunc(crowdStores, func(s crowdStore) bool { return s.name == name }) {
+			return errors.New("choose among redis, files, mysql, postgres, zookeeper and etcd")
+		}
+		return nil
+	})
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	flag.Parse()
 

@@ -15,11 +15,12 @@ import (
 const holdTime = 200 * time.Microsecond
 
 var (
-	solo      = workload{name: "solo", about: "1 caller", clients: 1, callers: 1}
-	spread    = workload{name: "spread", about: "256 callers, distinct names", clients: 1, callers: 256}
-	hot       = workload{name: "hot", about: "8 clients × 4 callers, one name", clients: 8, callers: 4, oneName: true, hold: holdTime}
-	herd      = workload{name: "herd", about: "32 clients × 8 callers, one name", clients: 32, callers: 8, oneName: true, hold: holdTime}
-	hotAndFar = workload{name: "hot and far", about: "1 ms added to each round trip", clients: 8, callers: 4, oneName: true, hold: holdTime, delay: time.Millisecond}
+	solo       = workload{name: "solo", about: "1 caller", clients: 1, callers: 1}
+	spread     = workload{name: "spread", about: "256 callers, distinct names", clients: 1, callers: 256}
+	hot        = workload{name: "hot", about: "8 clients × 4 callers, one name", clients: 8, callers: 4, oneName: true, hold: holdTime}
+	herd       = workload{name: "herd", about: "32 clients × 8 callers, one name", clients: 32, callers: 8, oneName: true, hold: holdTime}
+	soloAndFar = workload{name: "solo and far", about: "0.5 ms added to each round trip", clients: 1, callers: 1, delay: time.Millisecond / 2}
+	hotAndFar  = workload{name: "hot and far", about: "1 ms added to each round trip", clients: 8, callers: 4, oneName: true, hold: holdTime, delay: time.Millisecond}
 )
 
 func (b bench) onRedis(workloads ...workload) {

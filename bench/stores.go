@@ -18,6 +18,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 	_ "github.com/holdfast-lock/holdfast/store/etcdstore"
+	_ "github.com/holdfast-lock/holdfast/store/filestore"
 	_ "github.com/holdfast-lock/holdfast/store/mysqlstore"
 	_ "github.com/holdfast-lock/holdfast/store/pgstore"
 	_ "github.com/holdfast-lock/holdfast/store/zkstore"

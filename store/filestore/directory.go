@@ -17,7 +17,7 @@ import (
 const (
 	namesDir   = "names"   // state files, spread over up to 256 shards
 	tokensDir  = "tokens"  // see tokenMarks
-	waitersDir = "waiters" // see notifier
+	waitersDir = "waiters" // see Store.listen
 	sweepFile  = "sweep"   // see Store.startSweeps
 
 	// draftSuffix marks a file or directory that is not yet in its place.

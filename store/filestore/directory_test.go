@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -29,22 +28,6 @@ func TestRemovedDirectoryIsRefusedUntilItIsMadeAgain(t *testing.T) {
 	if other := h.open(t).cycle("b"); after <= before || other <= before {
 		t.Fatalf("the tokens %d and %d follow %d", after, other, before)
 	}
-}
-
-func TestWaiterIsRungAfterTheDirectoryIsMadeAgain(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("waiters poll on Windows")
-	}
-	dir := t.TempDir()
-	holder, waiter := open(t, dir), open(t, dir)
-	waiter.notifier.listen("earlier")
-	check(t, os.RemoveAll(dir))
-	check(t, os.Mkdir(dir, 0o700))
-
-	ref, _ := holder.take("a")
-	notified, _ := waiter.notifier.listen(waiter.queue("a").ID)
-	holder.leave(driver.LeaveRequest{Ref: ref})
-	eventually(t, "the notice", func() bool { return len(notified) > 0 })
 }
 
 func TestSomethingElseInPlaceOfAStateFileIsRefused(t *testing.T) {

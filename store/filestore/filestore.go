@@ -7,26 +7,31 @@ package filestore
 
 import (
 	"context"
+	"crypto/rand"
 	"path/filepath"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/engine"
 	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
 
 // A Store is a [driver.Store] in a directory.
 type Store struct {
+	*calls
 	dir         directory
 	clock       clock
 	tokens      tokenMarks
-	batchers    batchers
-	notifier    notifier
+	pipe        string // its name; see listen
 	sweeps      sweep.Schedule
 	sweepPeriod time.Duration
 
 	life *lifetime.Lifetime
 }
+
+// calls gives the store its Join, Watch, Renew, Leave, Break, Forget and Abilities.
+type calls = engine.Engine
 
 // New returns the store in dir. A directory that is missing is made, for this
 // user alone. Files take their permissions from the directory, so one that a
@@ -47,70 +52,32 @@ func newStore(path string, clock clock, sweepEvery time.Duration) (*Store, error
 	if err != nil {
 		return nil, explainOpening(path, err)
 	}
-	s := &Store{dir: dir, clock: clock, sweepPeriod: sweepEvery}
-	s.life = lifetime.New(errClosed)
-	s.batchers.byName = map[string]*nameBatcher{}
+	s := &Store{dir: dir, clock: clock, pipe: rand.Text(), sweepPeriod: sweepEvery, life: lifetime.New(errClosed)}
 	s.tokens.dir, s.tokens.boot = dir, clock.boot
-	s.notifier.init(dir)
+	s.calls = engine.New(engine.Config{
+		Life: s.life, Listen: s.listen,
+		Storage: func(name string) engine.Storage { return &storage{store: s, name: name} },
+		Explain: func(err error, name string, _ time.Time) error { return blameEditor(err, dir.statePath(name)) },
+	})
 	s.startSweeps()
 	return s, nil
-}
-
-// Join implements [driver.Store].
-func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
-	return submit(ctx, s, req.Name, joining, func(st *state) driver.Answer {
-		answer := st.queue.Join(req, st.now())
-		if answer.Standing == driver.Waiting {
-			st.pipes[req.ID] = s.notifier.name
-		}
-		return answer
-	})
-}
-
-// Renew implements [driver.Store].
-func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answer, error) {
-	why := editing
-	if req.Waiter {
-		why = waiting
-	}
-	return submit(ctx, s, req.Name, why, func(st *state) driver.Answer { return st.queue.Renew(req, st.now()) })
-}
-
-// Leave implements [driver.Store].
-func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
-	return submit(ctx, s, req.Name, editing, func(st *state) driver.Standing { return st.queue.Leave(req, st.now()) })
-}
-
-// Break implements [driver.Store].
-func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (driver.Broken, error) {
-	return submit(ctx, s, req.Name, editing, func(st *state) driver.Broken { return st.queue.Break(req, st.now()) })
-}
-
-// Forget implements [driver.Store].
-func (s *Store) Forget(ctx context.Context, name string) (*driver.Record, error) {
-	return submit(ctx, s, name, editing, func(st *state) *driver.Record { return st.queue.Forget(st.now()) })
 }
 
 // Inspect implements [driver.Store].
 func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, error) {
 	st, err := s.peek(ctx, s.dir.statePath(name))
 	if err != nil {
-		return driver.Snapshot{}, explain(err)
+		return driver.Snapshot{}, blameEditor(explain(err), s.dir.statePath(name))
 	}
 	return st.queue.Snapshot(name, st.now()), nil
-}
-
-// Abilities implements [driver.Store].
-func (s *Store) Abilities() driver.Abilities {
-	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true}
 }
 
 // Close implements [driver.Store]. If a sweep of idle names is due it does a
 // short stretch of it, so that short-lived processes keep the directory small.
 func (s *Store) Close() error {
 	s.life.End()
-	s.notifier.close()
 	s.sweeps.Prompt()
 	s.sweeps.Close()
+	s.life.Wait()
 	return nil
 }

@@ -29,12 +29,13 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 			if !isStateFile(file) {
 				continue
 			}
-			st, err := listing.Page(ctx, func(ctx context.Context) (*state, error) { return s.peek(ctx, s.dir.join(namesDir, shard, file)) })
+			path := s.dir.join(namesDir, shard, file)
+			st, err := listing.Page(ctx, func(ctx context.Context) (*state, error) { return s.peek(ctx, path) })
 			switch {
 			case driver.IsRefusal(err):
 				damage = append(damage, err)
 			case err != nil:
-				return explain(err)
+				return blameEditor(explain(err), path)
 			case st.queue.End() > st.now() && strings.HasPrefix(st.name, prefix) && !visit(st.queue.Snapshot(st.name, st.now())):
 				return nil
 			}

@@ -22,18 +22,18 @@ func (s *Store) lock(ctx context.Context, path string) (*stateFile, error) {
 		}
 		// Edits are brief, so only a long wait is worth a long pause.
 		pause := min(50*time.Microsecond+time.Since(began)/8, 20*time.Millisecond)
-		if s.life.Sleep(ctx, pause/2+rand.N(pause), nil) != nil {
-			return nil, s.stillLocked(ctx, path)
+		if err := s.life.Sleep(ctx, pause/2+rand.N(pause), nil); err != nil {
+			return nil, err
 		}
 	}
 }
 
-// stillLocked says why a wait for a file's lock has ended.
-func (s *Store) stillLocked(ctx context.Context, path string) error {
-	if s.life.Err() != nil {
-		return errClosed
+// blameEditor explains a timeout, as a file's lock is all that a call waits for.
+func blameEditor(err error, path string) error {
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
 	}
-	return fmt.Errorf("another process is editing %s; if it is frozen, this name alone is unavailable until it wakes or dies: %w", path, ctx.Err())
+	return fmt.Errorf("another process is editing %s; if it is frozen, this name alone is unavailable until it wakes or dies: %w", path, err)
 }
 
 // tryOpenLocked is one attempt of lock.

@@ -2,106 +2,61 @@ package filestore
 
 import (
 	"bufio"
-	"crypto/rand"
-	"errors"
-	"io/fs"
+	"cmp"
+	"context"
 	"os"
 	"path/filepath"
-	"sync"
+	"slices"
+	"time"
+
+	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/engine"
 )
 
-// A notifier wakes this store's waiters. It is a named pipe, made at the first wait,
-// to which whoever grants a waiter writes its id. A notice is only a hint, so
-// every failure here leaves the waiter to poll.
-type notifier struct {
-	dir  directory
-	name string
+// A store that has waited has a named pipe, to which whoever grants one of its waiters
+// writes that waiter's id. A notice is only a hint, so every failure leaves the waiter to poll.
 
-	mu        sync.Mutex
-	listeners map[string]chan struct{} // by the waiter's id
-	pipe      *os.File
-	stopped   chan struct{} // closed when the pipe's reader has returned
-	closed    bool
-}
-
-// stopLine is the line that stops a notifier's reader. Closing the pipe does not
-// interrupt a read on every system.
+// stopLine stops a pipe's reader. Closing the pipe does not interrupt a read on every system.
 const stopLine = "."
 
-func (n *notifier) init(dir directory) {
-	n.dir, n.name, n.listeners = dir, rand.Text(), map[string]chan struct{}{}
+func (s *Store) pipePath(name string) string { return s.dir.join(waitersDir, filepath.Base(name)) }
+
+// listen is [engine.Config.Listen].
+func (s *Store) listen(ctx context.Context, ready func(), notify func(string)) error {
+	path := s.pipePath(s.pipe)
+	pipe, err := s.dir.makePipe(path)
+	if err != nil {
+		return err
+	}
+	s.life.Go(func() {
+		// Nobody can write to a pipe that was removed.
+		for err := error(nil); err == nil && s.life.Sleep(ctx, time.Second, nil) == nil; {
+			_, err = os.Lstat(path)
+		}
+		_, _ = pipe.WriteString("\n" + stopLine + "\n")
+	})
+	defer pipe.Close()
+	defer func() { _ = os.Remove(path) }() // or else a sweep does
+	ready()
+	for lines := bufio.NewScanner(pipe); ctx.Err() == nil && lines.Scan() && lines.Text() != stopLine; {
+		notify(engine.Digest(lines.Text()))
+	}
+	return ctx.Err()
 }
 
-func (n *notifier) path(name string) string { return n.dir.join(waitersDir, filepath.Base(name)) }
-
-// listen returns a waiter's channel, and whether other processes can write to it.
-func (n *notifier) listen(id string) (notified <-chan struct{}, reachable bool) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.pipe != nil {
-		if _, err := os.Lstat(n.path(n.name)); errors.Is(err, fs.ErrNotExist) {
-			go stopReader(n.pipe, n.stopped) // nobody can write to a pipe that was removed
-			n.pipe = nil
+// takePipes removes and returns the pipes of the entries that no longer wait, by their ids,
+// and gives the own pipe to those that have just begun to. If a holder will now end before
+// nextExpiry it also returns the others, whose timers are set for too late.
+func (st *state) takePipes(own string, nextExpiry queue.Time) map[string]string {
+	all := slices.ContainsFunc(st.queue.Entries, func(e queue.Entry) bool { return (e.Released || e.Revoked) && e.End() < nextExpiry })
+	wake := st.pipes
+	st.pipes = make(map[string]string, len(wake))
+	for i := range st.queue.Entries {
+		if e := &st.queue.Entries[i]; e.Token == 0 {
+			if st.pipes[e.ID] = cmp.Or(wake[e.ID], own); !all {
+				delete(wake, e.ID)
+			}
 		}
 	}
-	if n.pipe == nil && !n.closed {
-		if pipe, err := n.dir.makePipe(n.path(n.name)); err == nil {
-			n.pipe, n.stopped = pipe, make(chan struct{})
-			go n.read(pipe, n.stopped)
-		}
-	}
-	n.listeners[id] = make(chan struct{}, 1)
-	return n.listeners[id], n.pipe != nil
-}
-
-func (n *notifier) forget(id string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	delete(n.listeners, id)
-}
-
-func (n *notifier) read(pipe *os.File, stopped chan<- struct{}) {
-	defer close(stopped)
-	for lines := bufio.NewScanner(pipe); lines.Scan() && lines.Text() != stopLine; {
-		n.wake(lines.Text())
-	}
-}
-
-func (n *notifier) wake(id string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	select {
-	case n.listeners[id] <- struct{}{}:
-	default:
-	}
-}
-
-// notify wakes waiters, given the name of each one's pipe by its id.
-func (n *notifier) notify(waiters map[string]string) {
-	for id, name := range waiters {
-		if name == n.name {
-			n.wake(id)
-		} else {
-			writeToPipe(n.path(name), id+"\n")
-		}
-	}
-}
-
-func (n *notifier) close() {
-	n.mu.Lock()
-	pipe := n.pipe
-	n.closed, n.pipe = true, nil
-	n.mu.Unlock()
-	if pipe == nil {
-		return
-	}
-	_ = os.Remove(n.path(n.name)) // or else a sweep does
-	stopReader(pipe, n.stopped)
-}
-
-func stopReader(pipe *os.File, stopped <-chan struct{}) {
-	if _, err := pipe.WriteString("\n" + stopLine + "\n"); err == nil {
-		<-stopped
-	}
-	_ = pipe.Close() // it holds only hints
+	return wake
 }

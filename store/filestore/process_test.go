@@ -202,7 +202,7 @@ func TestEditCutShortAtAnyByteLeavesTheOldState(t *testing.T) {
 }
 
 func stayEditing(ctx context.Context, s *Store, name string) error {
-	return s.update(ctx, name, joining, func(*state) {
+	return s.update(ctx, name, true, func(*state) {
 		fmt.Println("ready")
 		time.Sleep(long)
 	})
@@ -242,7 +242,7 @@ func TestFrozenOrKilledWaiterCostsOneTTLAndLeavesNoPipe(t *testing.T) {
 	eventually(t, "the child to open its pipe", func() bool { return len(pipes()) == 1 && !writeToPipe(pipes()[0], "") })
 
 	// Holding the file's lock keeps the child from freezing in an edit.
-	check(t, s.update(t.Context(), "a", editing, func(*state) {
+	check(t, s.update(t.Context(), "a", false, func(*state) {
 		check(t, c.Process.Signal(syscall.SIGSTOP))
 		_, err := syscall.Wait4(c.Process.Pid, nil, syscall.WUNTRACED, nil)
 		check(t, err)
@@ -316,7 +316,7 @@ func TestGroupDirectoryStaysUsableByTheGroup(t *testing.T) {
 	}
 	s := open(t, dir)
 	s.take("a")
-	s.notifier.listen(s.queue("a").ID)
+	s.watch(s.queue("a"))
 	s.sweep()
 
 	root := s.dir.info.Sys().(*syscall.Stat_t)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/engine"
 )
 
 // A stateFile is a name's file, open.
@@ -124,7 +125,7 @@ func (f *stateFile) save(st *state, room int64) error {
 		grown := make([]byte, 2*(h.SlotSize-old.SlotSize))
 		copy(grown[h.SlotSize-2*old.SlotSize:], body)
 		if _, err := f.WriteAt(grown, headerSize+2*old.SlotSize); err != nil {
-			return err
+			return fmt.Errorf("%w: %w", engine.ErrNoRoom, err)
 		}
 	} else {
 		if old.Offset == headerSize {

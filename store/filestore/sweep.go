@@ -109,7 +109,7 @@ func (s *Store) removeIfIdle(path string, floor *int64) (removed bool) {
 		return false
 	}
 	if st.needsStamp() {
-		_, _ = s.edit(f, st.name, editing, func(*state) {})
+		_, _ = s.edit(f, st.name, false, func(*state) {})
 		return false
 	}
 	if st.queue.End() > st.now() {

@@ -5,31 +5,53 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/engine"
 )
 
-// A purpose says on whose behalf an update is.
-type purpose int
+// A storage is the [engine.Storage] of one state file.
+type storage struct {
+	store    *Store
+	name     string
+	resumeAt time.Time // when the waiters' next edit may begin
+}
 
-const (
-	editing purpose = iota // a holder's or an operator's
-	waiting
-	joining // which alone can add an entry
-)
+func (*storage) Helps(int) bool { return false }
+
+// Attempt takes the file's lock for a poll only if something in the state has expired.
+func (n *storage) Attempt(ctx context.Context, r *engine.Round) (confirmed bool, err error) {
+	apply := func(st *state) { r.Apply(st.queue, st.now(), 0) }
+	if r.IsPoll() {
+		st, err := n.store.peek(ctx, n.store.dir.statePath(n.name))
+		if err != nil {
+			return false, explain(err)
+		}
+		if apply(st); !st.queue.Changed() {
+			return true, nil
+		}
+	}
+	// One slow edit straight after another would starve the processes that poll for the
+	// lock. But a holder who let them in first might not get it back in time.
+	if pause := time.Until(n.resumeAt); pause > 250*time.Microsecond && !r.Urgent() {
+		time.Sleep(pause)
+	}
+	began := time.Now()
+	err = n.store.update(ctx, n.name, r.Joins(), apply)
+	n.resumeAt = time.Now().Add(min(time.Since(began)/4, 20*time.Millisecond))
+	return err == nil, explain(err)
+}
 
 // update applies change to a name's state under the file's lock, saves the
-// result and wakes the waiters whom it concerns.
-func (s *Store) update(ctx context.Context, name string, why purpose, change func(*state)) error {
-	if err := s.life.Check(ctx); err != nil {
-		return err
-	}
+// result and wakes the waiters whom it concerns. Only a join makes a file.
+func (s *Store) update(ctx context.Context, name string, joins bool, change func(*state)) error {
 	path := s.dir.statePath(name)
 	f, err := s.lock(ctx, path)
-	for why == joining && errors.Is(err, fs.ErrNotExist) {
+	for joins && errors.Is(err, fs.ErrNotExist) {
 		if err := s.dir.makeFile(path, blankFile(s.clock.fresh())); err != nil {
-			return explain(err)
+			return err
 		}
 		f, err = s.lock(ctx, path)
 	}
@@ -38,16 +60,20 @@ func (s *Store) update(ctx context.Context, name string, why purpose, change fun
 		return nil
 	}
 	if err != nil {
-		return explain(err)
+		return err
 	}
-	wake, err := s.edit(f, name, why, change)
+	wake, err := s.edit(f, name, joins, change)
 	f.unlockAndClose()
-	s.notifier.notify(wake)
-	return explain(err)
+	for id, pipe := range wake {
+		if pipe != s.pipe {
+			writeToPipe(s.pipePath(pipe), id+"\n")
+		}
+	}
+	return err
 }
 
 // edit returns the pipes of the waiters to wake, by their ids.
-func (s *Store) edit(f *stateFile, name string, why purpose, change func(*state)) (wake map[string]string, _ error) {
+func (s *Store) edit(f *stateFile, name string, joins bool, change func(*state)) (wake map[string]string, _ error) {
 	st, err := s.load(f)
 	if err != nil {
 		return nil, err
@@ -77,10 +103,10 @@ func (s *Store) edit(f *stateFile, name string, why purpose, change func(*state)
 		}
 	}
 	room := int64(1)
-	if why == joining {
+	if joins {
 		room = 2 // for tokens, keep times and a record, so that a full disk stops only newcomers
 	}
-	wake = st.takePipes(why != joining && st.queue.NextExpiry() < nextExpiry)
+	wake = st.takePipes(s.pipe, nextExpiry)
 	return wake, f.save(st, room)
 }
 

@@ -4,99 +4,105 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/engine"
 )
 
+// A name at rest is only a basis for guesses, so these bound the memory for that.
 const (
-	// defaultTimeout bounds a request that no caller's deadline does.
-	defaultTimeout = 5 * time.Second
-	// minTimeout spares the connection of a request whose callers are about to give
-	// up, since interrupting a request often closes its connection.
-	minTimeout = 250 * time.Millisecond
+	maxRestingNames = 16384
+	maxRestingBytes = 2048
 )
 
-// A round is some calls applied to one value of a record.
-type round struct {
-	state     *queue.State
-	at        moment
-	forHolder bool
-	confirmed bool // the calls' results stand
+// A storage is the [engine.Storage] of one record.
+type storage struct {
+	store     *Store
+	record    Record       // as last seen, or with no version if presumed vacant
+	written   *queue.State // record.Data decoded, if this client has just written it
+	contested bool         // the record was last found changed by someone else, so a guess would fail
+	// failedAt is when the last write failed, if it did. The next then takes no others with it.
+	failedAt time.Time
+	// unsure has the holders whose tokens may be too low, each until its entry ends. Their
+	// write made the record, perhaps after others had made it, used it and had it swept.
+	unsure map[string]time.Time
 }
 
-// attempt tries a guess, if one is promising, and then a read.
-func (s *Store) attempt(n *slot, calls []*call) (round, error) {
-	ctx, cancel := context.WithDeadline(s.life, deadlineOf(calls))
-	defer cancel()
-	if at, ok := s.clock.guess(); ok && len(calls) > 0 && !n.contested {
+func (n *storage) isolated() bool {
+	return !n.failedAt.IsZero() && time.Since(n.failedAt) < n.store.options.SweepEvery
+}
+
+func (n *storage) Helps(others int) bool {
+	maps.DeleteFunc(n.unsure, func(_ string, ends time.Time) bool { return time.Now().After(ends) })
+	at, fresh := n.store.clock.guess()
+	helps := n.isolated() || (fresh && timeOf(n.record.Ends) > at.until())
+	return len(n.unsure) > 0 || (helps && len(n.record.Data) <= maxRestingBytes && others <= maxRestingNames)
+}
+
+// Attempt tries a guess, if one is promising, and then a read.
+func (n *storage) Attempt(ctx context.Context, r *engine.Round) (confirmed bool, err error) {
+	s := n.store
+	if at, ok := s.clock.guess(); ok && !r.IsPoll() && !n.contested {
 		// Only a write can confirm a guess, so one that changes nothing is useless.
-		if r, err := s.apply(ctx, n, calls, at); r.confirmed || err != nil {
-			return r, err
+		if confirmed, err := n.apply(ctx, r, at); confirmed || err != nil {
+			return confirmed, err
 		}
 	}
-	latest := &read{name: n.name, needsFloor: len(n.unsure) > 0}
+	latest := &read{name: n.record.Name, needsFloor: len(n.unsure) > 0}
 	if err := send(ctx, &s.reads, s.bulk == nil, latest); err != nil {
-		return round{}, err
+		return false, err
 	}
 	if latest.err != nil {
-		return round{}, latest.err
+		return false, latest.err
 	}
 	if n.contested = latest.record.Version != n.record.Version; n.contested {
 		n.written = nil
 	}
 	n.record = latest.record
-	r, err := s.apply(ctx, n, calls, latest.at)
-	if r.confirmed {
-		maps.DeleteFunc(n.unsure, func(id string, _ time.Time) bool { return concerns(calls, id) })
+	if confirmed, err = n.apply(ctx, r, latest.at); confirmed {
+		maps.DeleteFunc(n.unsure, func(id string, _ time.Time) bool { return r.Concerns(id) })
 	}
-	return r, err
+	return confirmed, err
 }
 
 // apply runs the calls on n.record and saves what they changed.
-func (s *Store) apply(ctx context.Context, n *slot, calls []*call, at moment) (round, error) {
+func (n *storage) apply(ctx context.Context, r *engine.Round, at moment) (confirmed bool, _ error) {
 	state, err := decode(n.record, n.written, at)
 	n.written = nil
 	if err != nil {
-		n.record = Record{Name: n.name}
-		return round{}, err
+		n.record = Record{Name: n.record.Name}
+		return false, err
 	}
-	r := round{state: state, at: at}
 	lastToken := state.LastToken
-	r.forHolder = slices.ContainsFunc(state.Entries, func(e queue.Entry) bool { return e.Token != 0 && concerns(calls, e.ID) })
 	state.Settle(at.now)
 	if at.guessed && state.AnyEndsBy(at.until()) {
-		return r, nil // it may have ended already, and been seen to
+		return false, nil // it may have ended already, and been seen to
 	}
 	for id := range n.unsure {
 		state.Regrant(id, at.floor, at.now)
 	}
-	until := lastChance(state, calls, at)
-	for _, c := range calls {
-		c.apply(state, at)
-	}
-	if !state.Changed() {
-		r.confirmed = !at.guessed
-		return r, nil
+	until := lastChance(state, r, at)
+	if r.Apply(state, at.now, at.behind); !state.Changed() {
+		return !at.guessed, nil
 	}
 
 	w := replacement(n.record, state.LastToken, max(state.End(), at.now), state.Encode(), at)
-	w.Until, w.Notice = clockTime(until), s.noticeFor(n, calls, state, lastToken)
-	version, err := s.write(ctx, n, w)
-	if w.Version == "" && !s.options.ChecksTime && !s.options.Local && (err != nil || (version != "" && at.stale())) {
+	w.Until, w.Notice = clockTime(until), r.Notice(lastToken)
+	version, err := n.write(ctx, w)
+	if options := &n.store.options; w.Version == "" && !options.ChecksTime && !options.Local && (err != nil || (version != "" && at.stale())) {
 		n.distrustTokens(state, at)
-		return r, err
+		return false, err
 	}
-	if r.confirmed = version != ""; r.confirmed {
+	if version != "" {
 		n.record, n.record.Version, n.written = w.Record, version, state.Clone()
 	}
-	return r, err
+	return version != "", err
 }
 
 // distrustTokens is for a write that may have made a record long after it was read as
 // absent. The next attempt compares its tokens with the floor.
-func (n *slot) distrustTokens(state *queue.State, at moment) {
+func (n *storage) distrustTokens(state *queue.State, at moment) {
 	if n.unsure == nil {
 		n.unsure = map[string]time.Time{}
 	}
@@ -107,10 +113,10 @@ func (n *slot) distrustTokens(state *queue.State, at moment) {
 
 // lastChance is the latest that the calls may take effect. After it one of their
 // entries has ended, and the write would bring it back.
-func lastChance(state *queue.State, calls []*call, at moment) queue.Time {
+func lastChance(state *queue.State, r *engine.Round, at moment) queue.Time {
 	until := at.until()
 	for i := range state.Entries {
-		if e := &state.Entries[i]; e.End() <= until && concerns(calls, e.ID) {
+		if e := &state.Entries[i]; e.End() <= until && r.Concerns(e.ID) {
 			until = e.End() - 1
 		}
 	}
@@ -118,8 +124,9 @@ func lastChance(state *queue.State, calls []*call, at moment) queue.Time {
 }
 
 // write returns the record's new version, or "" if the write is not known to have applied.
-func (s *Store) write(ctx context.Context, n *slot, w Write) (version string, err error) {
-	for alone := n.isolated || s.bulk == nil; ; alone = true {
+func (n *storage) write(ctx context.Context, w Write) (version string, err error) {
+	s := n.store
+	for alone := n.isolated() || s.bulk == nil; ; alone = true {
 		request := &swap{Write: w}
 		if err = send(ctx, &s.swaps, alone, request); err == nil {
 			version, err = request.version, request.err
@@ -129,31 +136,8 @@ func (s *Store) write(ctx context.Context, n *slot, w Write) (version string, er
 			break
 		}
 	}
-	if n.isolated = err != nil && s.bulk != nil; err != nil {
-		return "", err
+	if n.failedAt = (time.Time{}); err != nil {
+		n.failedAt, version = time.Now(), ""
 	}
-	return version, nil
-}
-
-func concerns(calls []*call, id string) bool {
-	return slices.ContainsFunc(calls, func(c *call) bool { return c.ref.ID == id })
-}
-
-// deadlineOf is when the last of the callers will have given up.
-func deadlineOf(calls []*call) time.Time {
-	now := time.Now()
-	if len(calls) == 0 {
-		return now.Add(pollTimeout)
-	}
-	latest := now.Add(minTimeout)
-	for _, c := range calls {
-		deadline, ok := c.ctx.Deadline()
-		if !ok {
-			deadline = now.Add(defaultTimeout)
-		}
-		if deadline.After(latest) {
-			latest = deadline
-		}
-	}
-	return latest
+	return version, err
 }

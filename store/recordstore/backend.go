@@ -12,10 +12,10 @@ package recordstore
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/engine"
 )
 
 // A Backend keeps records by name. Its methods are safe for concurrent use, return when
@@ -100,7 +100,7 @@ const MaxBatch = 62
 
 // ErrUndone marks an error of [Bulk.SwapAll] after which none of the writes has applied,
 // perhaps because of just one. Each is then sent alone.
-var ErrUndone = errors.New("request was undone")
+var ErrUndone = engine.ErrUndone
 
 // A Notifier is a backend that can tell clients of each other's writes. Without one,
 // waiters poll.

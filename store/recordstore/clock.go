@@ -35,14 +35,6 @@ type moment struct {
 	asked time.Time
 }
 
-// pad lengthens a duration, if there is one.
-func (m moment) pad(d time.Duration) time.Duration {
-	if d > 0 {
-		return d + m.behind
-	}
-	return d
-}
-
 // stale reports whether readWindow has passed since the read. The wall clock counts
 // too, since the other stands still while the machine sleeps.
 func (m moment) stale() bool {

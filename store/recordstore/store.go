@@ -2,15 +2,14 @@ package recordstore
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"sync"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
-	"github.com/holdfast-lock/holdfast/internal/queue"
 	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/internal/engine"
 	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
@@ -19,6 +18,7 @@ var errClosed = driver.Refuse(errors.New("the store is closed"))
 
 // A Store is a [driver.Store] on a [Backend].
 type Store struct {
+	*calls
 	backend Backend
 	bulk    Bulk // nil if the backend is none
 	options Options
@@ -27,16 +27,12 @@ type Store struct {
 	swaps   batch.Batcher[*swap]
 	sweeps  sweep.Schedule
 
-	life    *lifetime.Lifetime
-	toServe chan *slot // to a worker that is idle
-	close   func() error
-
-	mu       sync.Mutex
-	closed   bool
-	slots    map[string]*slot
-	byDigest map[string]*slot // the slot of each local waiter
-	listener listenerState
+	life  *lifetime.Lifetime
+	close func() error
 }
+
+// calls gives the store its Join, Watch, Renew, Leave, Break and Forget.
+type calls = engine.Engine
 
 // New returns a store that owns the backend. It sends no request yet.
 func New(backend Backend, options Options) *Store {
@@ -44,71 +40,36 @@ func New(backend Backend, options Options) *Store {
 	if options.Explain == nil {
 		options.Explain = func(err error, _ time.Time) error { return err }
 	}
-	s := &Store{backend: backend, options: options, toServe: make(chan *slot), slots: map[string]*slot{}, byDigest: map[string]*slot{}}
+	s := &Store{backend: backend, options: options, life: lifetime.New(errClosed)}
 	s.bulk, _ = backend.(Bulk)
-	s.life = lifetime.New(errClosed)
 	s.close = sync.OnceValue(s.shutDown)
+	config := engine.Config{
+		Life: s.life, Local: options.Local, ClockPrecision: options.ClockPrecision,
+		Storage: func(name string) engine.Storage { return &storage{store: s, record: Record{Name: name}} },
+		Explain: func(err error, _ string, began time.Time) error { return options.Explain(err, began) },
+	}
+	if notifier, ok := backend.(Notifier); ok {
+		config.Listen = notifier.Listen
+	}
+	s.calls = engine.New(config)
 	configure(&s.reads, s.life, s.readAll)
 	configure(&s.swaps, s.life, s.swapAll)
 	s.swaps.Bytes, s.swaps.MaxBytes = func(w *swap) int { return len(w.Data) }, maxBatchBytes
-	if options.Local {
-		s.listener = listening // every change is this store's own
-	} else {
+	if !options.Local {
 		s.sweeps = sweep.Schedule{Every: options.SweepEvery * 11 / 10, AfterClose: time.Second, Sweep: s.sweep}
 		s.sweeps.Start()
 	}
 	return s
 }
 
-// Join implements [driver.Store].
-func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
-	return update(ctx, s, call{ref: req.Ref, repeatable: true, waits: req.Wait, abort: req.Abort}, func(state *queue.State, at moment) driver.Answer {
-		req := req
-		req.TTL = at.pad(req.TTL)
-		return state.Join(req, at.now)
-	})
-}
-
-// Renew implements [driver.Store].
-func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answer, error) {
-	return update(ctx, s, call{ref: req.Ref, repeatable: true}, func(state *queue.State, at moment) driver.Answer {
-		req := req
-		req.TTL, req.Keep = at.pad(req.TTL), at.pad(req.Keep)
-		return state.Renew(req, at.now)
-	})
-}
-
-// Leave implements [driver.Store].
-func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
-	return update(ctx, s, call{ref: req.Ref}, func(state *queue.State, at moment) driver.Standing {
-		req := req
-		req.Remember = at.pad(req.Remember)
-		return state.Leave(req, at.now)
-	})
-}
-
-// Break implements [driver.Store].
-func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (driver.Broken, error) {
-	return update(ctx, s, call{ref: driver.Ref{Name: req.Name}}, func(state *queue.State, at moment) driver.Broken {
-		return state.Break(req, at.now)
-	})
-}
-
-// Forget implements [driver.Store].
-func (s *Store) Forget(ctx context.Context, name string) (*driver.Record, error) {
-	return update(ctx, s, call{ref: driver.Ref{Name: name}}, func(state *queue.State, at moment) *driver.Record {
-		return state.Forget(at.now)
-	})
-}
-
 // Abilities implements [driver.Store].
 func (s *Store) Abilities() driver.Abilities {
-	slack := 2 * s.options.ClockPrecision // once as an entry is written, and once as it is read
+	abilities := s.calls.Abilities()
+	abilities.Slack = 2 * s.options.ClockPrecision // once as an entry is written, and once as it is read
 	if s.options.ChecksTime {
-		slack += guessWindow
+		abilities.Slack += guessWindow
 	}
-	// A local store is often wrapped by a test, which may delay a Join and not heed its Abort.
-	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, Slack: slack, AbortsJoin: !s.options.Local}
+	return abilities
 }
 
 // Close implements [driver.Store]. It gives a sweep that is under way up to a
@@ -116,14 +77,8 @@ func (s *Store) Abilities() driver.Abilities {
 func (s *Store) Close() error { return s.close() }
 
 func (s *Store) shutDown() error {
-	s.mu.Lock()
-	s.closed = true
-	for _, n := range s.slots {
-		s.dismissWaiters(n, errClosed)
-	}
-	s.mu.Unlock()
-	s.sweeps.Close()
 	s.life.End()
+	s.sweeps.Close()
 	s.life.Wait()
 	if closer, ok := s.backend.(io.Closer); ok {
 		return closer.Close()

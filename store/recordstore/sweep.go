@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/engine"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	// back, tokens count up from the floor, and it must pass them for their records to
 	// go. It is a small part of the time between sweeps, so the clock catches up.
 	floorStep = 100_000
+	// sweepTimeout bounds each request of a sweep.
+	sweepTimeout = 5 * time.Second
 )
 
 // sweepIsDue also holds if the clock was set back since the last sweep.
@@ -25,14 +28,14 @@ func (s *Store) sweepIsDue(floor Record, now queue.Time) bool {
 
 // sweep raises the floor and then deletes what lies below it.
 func (s *Store) sweep(ctx context.Context) error {
-	s.forgetStaleSlots()
+	engine.ForgetIdleNames(s.calls)
 	cutoff, floor, err := s.raiseFloor(ctx)
 	if floor == 0 {
 		return err
 	}
 	if s.bulk != nil {
 		for more := true; more && err == nil; {
-			bounded, cancel := context.WithTimeout(ctx, defaultTimeout)
+			bounded, cancel := context.WithTimeout(ctx, sweepTimeout)
 			more, err = s.bulk.DeleteIdle(bounded, clockTime(cutoff), floor)
 			cancel()
 		}
@@ -40,7 +43,7 @@ func (s *Store) sweep(ctx context.Context) error {
 	}
 	listErr := s.walk(ctx, "", func(record Record, _ queue.Time) bool {
 		if record.Damage == nil && timeOf(record.Ends) <= cutoff && record.Token <= floor {
-			bounded, cancel := context.WithTimeout(ctx, defaultTimeout)
+			bounded, cancel := context.WithTimeout(ctx, sweepTimeout)
 			defer cancel()
 			err = s.backend.Delete(bounded, record.Name, record.Version)
 		}
@@ -51,7 +54,7 @@ func (s *Store) sweep(ctx context.Context) error {
 
 // raiseFloor returns a floor of 0 unless it falls to this client to sweep.
 func (s *Store) raiseFloor(ctx context.Context) (cutoff queue.Time, floor int64, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
 	defer cancel()
 	r := s.readAlone(ctx, FloorName)
 	if r.err != nil || r.record.Token >= maxToken || !s.sweepIsDue(r.record, r.at.now) {

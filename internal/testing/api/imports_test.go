@@ -26,7 +26,7 @@ var layers = []struct{ packages, imports string }{
 	{`internal/queue`, `driver`},
 	{`drivertest`, library + `|internal/queue`},
 	{`store/internal/sqltable/sqltest`, `.*`},
-	{`store/recordstore`, basics + `|internal/queue|store/internal/(batch|lifetime|listing|sweep)`},
+	{`store/recordstore`, basics + `|internal/queue|store/internal/(batch|engine|lifetime|listing|sweep)`},
 	{`store/internal/.*`, basics + `|internal/queue|store/recordstore|store/internal/.*`},
 	{`(store/\w+).*`, basics + `|internal/queue|store/recordstore|store/internal/.*|$1/internal/.*` + outside},
 	{`lockotel`, library + outside},

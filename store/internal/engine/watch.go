@@ -1,4 +1,4 @@
-package recordstore
+package engine
 
 import (
 	"cmp"
@@ -8,19 +8,20 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
 const (
 	minPoll = time.Millisecond
 	// maxPoll is the longest pause for the waiter who is next in line.
 	maxPoll = 100 * time.Millisecond
-	// pushedPoll is the pause while notifications work, in case one goes missing.
+	// pushedPoll is that while notices work, in case one goes missing.
 	pushedPoll = time.Second
 	// pollTimeout is short because the name's other calls wait behind a poll.
 	pollTimeout = 2 * time.Second
 )
 
-// A watch is the local waiters of a name, who share one poll. Store.mu guards it.
+// A watch is the local waiters of a name, who share one poll. Engine.mu guards it.
 type watch struct {
 	waiters map[string]*waiter
 	timer   *time.Timer
@@ -44,112 +45,106 @@ type waiter struct {
 }
 
 // Watch implements [driver.Store]. It holds no connection while it waits.
-func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error) {
-	s.mu.Lock()
-	if s.closed {
-		s.mu.Unlock()
-		return driver.Answer{}, errClosed
-	}
-	n := s.slot(ref.Name)
+func (e *Engine) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error) {
+	e.mu.Lock()
+	n := e.slot(ref.Name)
 	w := n.waiters[ref.ID]
 	if w == nil {
-		w = s.addWaiter(n, ref.ID)
+		w = e.addWaiter(n, ref.ID)
 		w.sinceAttempt = n.attempts + 1
-		s.pollNow(n)
+		e.pollNow(n)
 	}
-	s.mu.Unlock()
+	e.mu.Unlock()
 
-	select {
-	case <-w.done:
-		return w.answer, w.err
-	case <-ctx.Done():
-		return driver.Answer{}, ctx.Err()
+	if _, err := lifetime.Await(ctx, e.life, w.done); err != nil {
+		return driver.Answer{}, err
 	}
+	return w.answer, w.err
 }
 
-// The methods below need s.mu.
+// The methods below need e.mu.
 
-func (s *Store) addWaiter(n *slot, id string) *waiter {
+func (e *Engine) addWaiter(n *slot, id string) *waiter {
 	if n.waiters == nil {
 		n.waiters = map[string]*waiter{}
 	}
 	w := n.waiters[id]
 	if w == nil {
-		w = &waiter{digest: digestOf(id), done: make(chan struct{})}
-		n.waiters[id], s.byDigest[w.digest] = w, n
+		w = &waiter{digest: Digest(id), done: make(chan struct{})}
+		n.waiters[id], e.byDigest[w.digest] = w, n
 	}
 	return w
 }
 
-func (s *Store) endWait(n *slot, id string, answer driver.Answer, err error) {
+func (e *Engine) endWait(n *slot, id string, answer driver.Answer, err error) {
 	w := n.waiters[id]
 	w.answer, w.err = answer, err
 	close(w.done)
 	delete(n.waiters, id)
-	delete(s.byDigest, w.digest)
+	delete(e.byDigest, w.digest)
 	if len(n.waiters) == 0 && n.timer != nil {
 		n.timer.Stop()
 	}
 }
 
-func (s *Store) dismissWaiters(n *slot, err error) {
+func (e *Engine) dismissWaiters(n *slot, err error) {
 	for id := range n.waiters {
-		s.endWait(n, id, driver.Answer{}, err)
+		e.endWait(n, id, driver.Answer{}, err)
 	}
 }
 
 // informWaiters ends the waits that a confirmed state has decided, and plans the
 // next poll for the rest.
-func (s *Store) informWaiters(n *slot, state *queue.State, now queue.Time) {
+func (e *Engine) informWaiters(n *slot, state *queue.State, now queue.Time) {
 	if len(n.waiters) == 0 {
 		return
 	}
 	stillWaiting := map[string]bool{}
 	place, firstPlace := 0, 0
 	for i := range state.Entries {
-		if e := &state.Entries[i]; e.Token == 0 {
+		if entry := &state.Entries[i]; entry.Token == 0 {
 			place++
-			if n.waiters[e.ID] != nil {
-				stillWaiting[e.ID] = true
+			if n.waiters[entry.ID] != nil {
+				stillWaiting[entry.ID] = true
 				firstPlace = cmp.Or(firstPlace, place)
 			}
 		}
 	}
 	for id, w := range n.waiters {
 		if !stillWaiting[id] && w.sinceAttempt <= n.attempts {
-			s.endWait(n, id, state.Poll(id, now), nil)
+			e.endWait(n, id, state.Poll(id, now), nil)
 		}
 	}
 	if len(stillWaiting) == 0 {
 		return
 	}
 
-	s.startListener()
+	e.startListener()
 	if state.LastToken != n.lastToken {
 		n.lastToken, n.movedAt = state.LastToken, time.Now()
 	}
 	// Nobody announces an expiry.
-	pause := max(state.NextExpiry().Sub(now), minPoll, s.options.ClockPrecision/10)
-	if s.listener != listening {
+	pause := max(state.NextExpiry().Sub(now), minPoll, e.config.ClockPrecision/10)
+	if e.listener != listening {
 		pause = min(pause, untilMultiple(pollPause(time.Since(n.movedAt), firstPlace)))
-	} else if !s.options.Local {
-		pause = min(pause, untilMultiple(pushedPoll))
+	} else if !e.config.Local {
+		pause = min(pause, untilMultiple(pushedPoll*time.Duration(1+firstPlace/16)))
 	}
 	if n.timer != nil {
 		n.timer.Reset(pause)
 		return
 	}
 	n.timer = time.AfterFunc(pause, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.pollNow(n)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.pollNow(n)
 	})
 }
 
-func (s *Store) pollNow(n *slot) {
+func (e *Engine) pollNow(n *slot) {
 	if len(n.waiters) > 0 {
 		n.pollDue = true
-		s.startServing(n)
+		e.startServing(n)
 	}
 }
 

@@ -1,0 +1,103 @@
+// Package engine serves a client's calls on a store that keeps each name's queue as one
+// value. All that is pending on a name shares one write, and all its waiters share one
+// watch. Loading and saving are left to a [Storage]: package recordstore compares and
+// swaps, and package filestore takes a file's lock.
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
+)
+
+// A Storage loads and saves the queue of one name, for one goroutine at a time.
+type Storage interface {
+	// Attempt loads the queue, gives it to [Round.Apply] and saves it if it has changed. It
+	// reports false, with no error, if another client was first.
+	Attempt(context.Context, *Round) (confirmed bool, err error)
+	// Helps reports whether what it remembers is worth keeping for the name's next call,
+	// beside so many other names.
+	Helps(others int) bool
+}
+
+// Config is what an engine needs of its store.
+type Config struct {
+	Life    *lifetime.Lifetime
+	Storage func(name string) Storage
+	// Explain can add the cause to the error of a call that began at a time.
+	Explain func(err error, name string, began time.Time) error
+	// Listen, if set, calls ready and then notify with each [Round.Notice] of other
+	// clients, until it fails. It returns [errors.ErrUnsupported] if it never can.
+	Listen func(ctx context.Context, ready func(), notify func(notice string)) error
+	// Local says that there is no other client, so nothing polls.
+	Local bool
+	// ClockPrecision is how long the storage's clock can seem to stand still.
+	ClockPrecision time.Duration
+}
+
+// An Engine has the methods of [driver.Store] that wait for a queue or change it.
+type Engine struct {
+	config  Config
+	life    *lifetime.Lifetime
+	toServe chan *slot // to a worker that is idle
+
+	mu       sync.Mutex
+	slots    map[string]*slot
+	byDigest map[string]*slot // the slot of each local waiter
+	listener listenerState
+}
+
+// New returns an engine whose calls and goroutines end with config.Life.
+func New(config Config) *Engine {
+	e := &Engine{config: config, life: config.Life, toServe: make(chan *slot), slots: map[string]*slot{}, byDigest: map[string]*slot{}}
+	if config.Local {
+		e.listener = listening // every change is this engine's own
+	}
+	return e
+}
+
+// Join implements [driver.Store].
+func (e *Engine) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
+	return update(ctx, e, call{ref: req.Ref, joins: true, repeatable: true, waits: req.Wait, abort: req.Abort}, func(r *Round) driver.Answer {
+		req := req
+		req.TTL = r.pad(req.TTL)
+		return r.state.Join(req, r.now)
+	})
+}
+
+// Renew implements [driver.Store].
+func (e *Engine) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answer, error) {
+	return update(ctx, e, call{ref: req.Ref, repeatable: true, waits: req.Waiter}, func(r *Round) driver.Answer {
+		req := req
+		req.TTL, req.Keep = r.pad(req.TTL), r.pad(req.Keep)
+		return r.state.Renew(req, r.now)
+	})
+}
+
+// Leave implements [driver.Store].
+func (e *Engine) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
+	return update(ctx, e, call{ref: req.Ref}, func(r *Round) driver.Standing {
+		req := req
+		req.Remember = r.pad(req.Remember)
+		return r.state.Leave(req, r.now)
+	})
+}
+
+// Break implements [driver.Store].
+func (e *Engine) Break(ctx context.Context, req driver.BreakRequest) (driver.Broken, error) {
+	return update(ctx, e, call{ref: driver.Ref{Name: req.Name}}, func(r *Round) driver.Broken { return r.state.Break(req, r.now) })
+}
+
+// Forget implements [driver.Store].
+func (e *Engine) Forget(ctx context.Context, name string) (*driver.Record, error) {
+	return update(ctx, e, call{ref: driver.Ref{Name: name}}, func(r *Round) *driver.Record { return r.state.Forget(r.now) })
+}
+
+// Abilities implements [driver.Store], but for the slack.
+func (e *Engine) Abilities() driver.Abilities {
+	// A local store is often wrapped by a test, which may delay a Join and not heed its Abort.
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, AbortsJoin: !e.config.Local}
+}

@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/queue"
+)
+
+const (
+	// defaultTimeout bounds a round that no caller's deadline does.
+	defaultTimeout = 5 * time.Second
+	// minTimeout spares the connection of a request whose callers are about to give
+	// up, since interrupting a request often closes its connection.
+	minTimeout = 250 * time.Millisecond
+)
+
+// A call is one request's change to a queue.
+type call struct {
+	ctx   context.Context
+	ref   driver.Ref
+	joins bool
+	// repeatable calls are applied again after a write whose outcome is unknown.
+	repeatable bool
+	waits      bool // if the entry ends up waiting, Watch will ask for it
+	// abort ends only the wait. The call keeps its turn, so no later one overtakes it.
+	abort <-chan struct{}
+	// apply can run several times. Its last run counts.
+	apply func(*Round)
+	done  chan error
+}
+
+// A Round is the calls that share one attempt. With none it is a poll.
+type Round struct {
+	engine *Engine
+	slot   *slot
+	calls  []*call
+
+	// Apply sets these.
+	state  *queue.State
+	now    queue.Time
+	behind time.Duration
+}
+
+// Apply runs the calls on a queue. What has expired by now must have expired in the storage.
+// Entries last longer by behind, the most that the storage's clock was past now as the
+// attempt began. Of several calls of Apply, the last counts.
+func (r *Round) Apply(state *queue.State, now queue.Time, behind time.Duration) {
+	r.state, r.now, r.behind = state, now, behind
+	state.Settle(now)
+	for _, c := range r.calls {
+		c.apply(r)
+	}
+}
+
+// pad lengthens a duration, if there is one.
+func (r *Round) pad(d time.Duration) time.Duration {
+	if d > 0 {
+		return d + r.behind
+	}
+	return d
+}
+
+// IsPoll reports whether the round has no calls.
+func (r *Round) IsPoll() bool { return len(r.calls) == 0 }
+
+// Joins reports whether a call may add an entry.
+func (r *Round) Joins() bool {
+	return slices.ContainsFunc(r.calls, func(c *call) bool { return c.joins })
+}
+
+// Urgent reports whether a call may be a holder's or an operator's.
+func (r *Round) Urgent() bool {
+	return slices.ContainsFunc(r.calls, func(c *call) bool { return !c.joins && !c.waits })
+}
+
+// Concerns reports whether a call is about an entry.
+func (r *Round) Concerns(id string) bool {
+	return slices.ContainsFunc(r.calls, func(c *call) bool { return c.ref.ID == id })
+}
+
+// deadline is when the last of the callers will have given up.
+func (r *Round) deadline(now time.Time) time.Time {
+	if r.IsPoll() {
+		return now.Add(pollTimeout)
+	}
+	latest := now.Add(minTimeout)
+	for _, c := range r.calls {
+		deadline, ok := c.ctx.Deadline()
+		if !ok {
+			deadline = now.Add(defaultTimeout)
+		}
+		if deadline.After(latest) {
+			latest = deadline
+		}
+	}
+	return latest
+}

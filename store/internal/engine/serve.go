@@ -1,0 +1,218 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/holdfast-lock/holdfast/driver"
+)
+
+const (
+	maxBackoff   = 200 * time.Millisecond
+	workerLinger = 100 * time.Millisecond
+)
+
+// The marks for an error of [Storage.Attempt] that changed nothing.
+var (
+	// ErrUndone says that a repeat at once would not help.
+	ErrUndone = errors.New("request was undone")
+	// ErrNoRoom says that the queue would not fit. The round goes on without its newcomers.
+	ErrNoRoom = errors.New("there is no room for a longer queue")
+)
+
+// A slot is this client's dealings with one name. One goroutine at a time serves
+// it, and saves all the calls that have gathered in one write. So however many
+// callers want a name, a client is one contender for it.
+type slot struct {
+	name    string
+	storage Storage // the serving goroutine's, and Engine.mu's while there is none
+
+	// Guarded by Engine.mu.
+	pending  []*call
+	serving  bool
+	attempts int
+	watch
+}
+
+// update applies a change to a name's queue and returns its result once the
+// storage has confirmed the queue that it was applied to.
+func update[T any](ctx context.Context, e *Engine, c call, change func(*Round) T) (none T, err error) {
+	var result T
+	began := time.Now()
+	c.ctx, c.done = ctx, make(chan error, 1)
+	c.apply = func(r *Round) { result = change(r) }
+
+	e.mu.Lock()
+	n := e.slot(c.ref.Name)
+	n.pending = append(n.pending, &c)
+	e.startServing(n)
+	e.mu.Unlock()
+
+	select {
+	case err = <-c.done:
+		if err == nil {
+			return result, nil
+		}
+	case <-c.abort:
+		return none, context.Canceled
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-e.life.Done():
+	}
+	return none, e.explain(err, n, began)
+}
+
+func (e *Engine) explain(err error, n *slot, began time.Time) error {
+	return cmp.Or(e.life.Check(context.Background()), e.config.Explain(err, n.name, began))
+}
+
+// slot needs e.mu.
+func (e *Engine) slot(name string) *slot {
+	n := e.slots[name]
+	if n == nil {
+		n = &slot{name: name, storage: e.config.Storage(name)}
+		e.slots[name] = n
+	}
+	return n
+}
+
+// startServing needs e.mu.
+func (e *Engine) startServing(n *slot) {
+	if n.serving || e.life.Err() != nil {
+		return
+	}
+	n.serving = true
+	select {
+	case e.toServe <- n:
+	default:
+		e.life.Go(func() { e.work(n) })
+	}
+}
+
+// work serves one slot after another. A goroutine for each would spend more on
+// growing its stack than on the slot.
+func (e *Engine) work(n *slot) {
+	if e.config.Local { // it may never be closed, and a test may count its goroutines
+		e.serve(n)
+		return
+	}
+	idle := time.NewTimer(workerLinger)
+	defer idle.Stop()
+	for {
+		e.serve(n)
+		idle.Reset(workerLinger)
+		select {
+		case n = <-e.toServe:
+		case <-idle.C:
+			return
+		case <-e.life.Done():
+			return
+		}
+	}
+}
+
+func (e *Engine) serve(n *slot) {
+	r := &Round{engine: e, slot: n}
+	conflicts, repeated := 0, false
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for e.gather(r) {
+		e.mu.Unlock()
+		began := time.Now()
+		ctx, cancel := context.WithDeadline(e.life, r.deadline(began))
+		confirmed, err := n.storage.Attempt(ctx, r)
+		if cancel(); err == nil && !confirmed {
+			conflicts++
+			_ = e.life.Sleep(e.life, backoff(time.Since(began), conflicts, r.Urgent()), nil) // gather notices a close
+		}
+		e.mu.Lock()
+		switch {
+		case err == nil && !confirmed:
+			n.pollDue = true // with no calls, the poll must still be repeated
+			continue
+		case err == nil:
+			e.informWaiters(n, r.state, r.now)
+		case errors.Is(err, ErrNoRoom) && r.Joins():
+			r.answer(err, func(c *call) bool { return c.joins })
+			n.pollDue = true
+			continue
+		case !repeated && mayBeLostReply(err):
+			r.answer(err, func(c *call) bool { return !c.repeatable })
+			repeated, n.pollDue = true, true
+			continue
+		default:
+			e.dismissWaiters(n, e.explain(err, n, began))
+		}
+		r.answer(err, func(*call) bool { return true })
+		conflicts, repeated = 0, false
+	}
+	n.serving = false
+	e.rest(n)
+}
+
+// gather adds the pending calls to a round, and reports whether it has work. It needs e.mu.
+func (e *Engine) gather(r *Round) bool {
+	n := r.slot
+	r.calls = slices.DeleteFunc(append(r.calls, n.pending...), func(c *call) bool { return c.ctx.Err() != nil })
+	n.pending = nil
+	if e.life.Err() != nil || (r.IsPoll() && (!n.pollDue || len(n.waiters) == 0)) {
+		return false
+	}
+	n.pollDue = false
+	n.attempts++
+	// Waiters are known before their write, so that no notice can come too early.
+	for _, c := range r.calls {
+		if c.waits {
+			e.addWaiter(n, c.ref.ID)
+		}
+	}
+	return true
+}
+
+// answer ends the calls that match, and takes them out of the round.
+func (r *Round) answer(err error, matches func(*call) bool) {
+	r.calls = slices.DeleteFunc(r.calls, func(c *call) bool {
+		if matches(c) {
+			c.done <- err
+		}
+		return matches(c)
+	})
+}
+
+// mayBeLostReply reports whether one more attempt is worth its time. That attempt writes
+// again, since a write that can be read may still lack its replicas.
+func mayBeLostReply(err error) bool {
+	return !driver.IsRefusal(err) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ErrUndone)
+}
+
+// backoff is the pause after losing a queue to another client. It is counted in
+// lengths of an attempt, which is the span in which two of them conflict. A
+// holder's pause does not grow, so that no crowd of waiters can starve it.
+func backoff(attempt time.Duration, conflicts int, urgent bool) time.Duration {
+	if urgent {
+		return rand.N(min(attempt/2, maxBackoff) + 1)
+	}
+	return rand.N(min(attempt<<min(conflicts-1, 10), maxBackoff) + 1)
+}
+
+// rest forgets a slot that has nothing to do, unless it can help the name's next
+// call. It needs e.mu.
+func (e *Engine) rest(n *slot) {
+	if !n.serving && len(n.waiters) == 0 && !n.storage.Helps(len(e.slots)) {
+		delete(e.slots, n.name)
+	}
+}
+
+// ForgetIdleNames drops what was remembered of names, where that has since lost its use.
+// It is no method, since stores make those public.
+func ForgetIdleNames(e *Engine) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, n := range e.slots {
+		e.rest(n)
+	}
+}

@@ -161,7 +161,7 @@ func (l *Lease) takeNames(ctx context.Context, names []string, start time.Time) 
 
 // persist repeats a step of taking the lease, unless the lease ends meanwhile.
 func (l *Lease) persist(ctx context.Context, waitEnds time.Time, step func() error) error {
-	return repeat(ctx, briefly, waitEnds, func() error {
+	return repeat(ctx, patience{briefly, waitEnds, !l.opts.hasMaxWait}, func() error {
 		err := step()
 		if err != nil && l.Err() != nil {
 			return driver.Refuse(err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"sync"
@@ -70,7 +71,8 @@ func WithTimeout(d time.Duration) ClientOption {
 }
 
 // Open connects to the store that a URL names, and checks that it answers. The
-// store's package must be imported. The context bounds only the opening.
+// store's package must be imported. The context bounds only the opening. A server
+// that has too many connections is tried again for twice the client's timeout.
 func Open(ctx context.Context, url string, opts ...ClientOption) (*Client, error) {
 	scheme := driver.Scheme(url)
 	open := driver.Lookup(scheme)
@@ -81,6 +83,11 @@ func Open(ctx context.Context, url string, opts ...ClientOption) (*Client, error
 	bounded, cancel := context.WithTimeout(ctx, 2*c.timeout)
 	defer cancel()
 	store, err := open(bounded, url)
+	for driver.IsOverload(err) && sleep(bounded, longestPause/2+rand.N(overloadPause)) {
+		if again, failure := open(bounded, url); failure == nil || bounded.Err() == nil {
+			store, err = again, failure
+		}
+	}
 	switch {
 	case err == nil:
 		c.store, c.abilities = store, store.Abilities()

@@ -53,6 +53,8 @@ type BusyError struct {
 	Holder *Entry
 	// Foreign is set when the name is held by another program's lock.
 	Foreign bool
+	// QueueFull is set when the caller could not wait, as the store's longest queue was reached.
+	QueueFull bool
 
 	cause error
 }
@@ -66,6 +68,9 @@ func (e *BusyError) Error() string {
 		text = fmt.Sprintf("%q is kept for another %s by %s", e.Name, duration.Format(e.Holder.Left), e.Holder.Owner)
 	case e.Holder != nil:
 		text += " by " + e.Holder.Owner.String()
+	}
+	if e.QueueFull {
+		text += ", and its queue is full"
 	}
 	if e.cause != nil {
 		text += ": " + e.cause.Error()
@@ -84,6 +89,8 @@ func unavailable(err error) error {
 	switch {
 	case errors.Is(err, ErrInvalid):
 		return err
+	case driver.IsOverload(err):
+		return fmt.Errorf("%w: %w", ErrUnavailable, driver.Overloaded(errors.New(err.Error())))
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		// The limit that ran out is ours, so the error must not match
 		// context.DeadlineExceeded and pass for the caller's.

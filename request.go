@@ -13,14 +13,21 @@ import (
 // answer: enough for a dropped connection, not for an outage.
 const briefly = time.Second
 
-// request sends a store request, at least twice if it fails, and then until
-// persist has passed.
-func (c *Client) request(ctx context.Context, op string, persist time.Duration, send func(context.Context) error) error {
-	return repeat(ctx, persist, time.Time{}, func() error { return c.attempt(ctx, op, c.timeout, send) })
+// A patience says for how long a failing request is repeated. It is tried at least twice.
+type patience struct {
+	usual time.Duration
+	// waitEnds is when an explicit wait is over. Until then only a permanent refusal counts.
+	waitEnds time.Time
+	// unlimited is a wait with no end, which outlasts an overload and no other failure.
+	unlimited bool
 }
 
-// repeat goes on until waitEnds whatever persist is, through all but a permanent refusal.
-func repeat(ctx context.Context, persist time.Duration, waitEnds time.Time, send func() error) error {
+// request sends a store request, and repeats it until persist has passed.
+func (c *Client) request(ctx context.Context, op string, persist time.Duration, send func(context.Context) error) error {
+	return repeat(ctx, patience{usual: persist}, func() error { return c.attempt(ctx, op, c.timeout, send) })
+}
+
+func repeat(ctx context.Context, p patience, send func() error) error {
 	began := time.Now()
 	pause := 5 * time.Millisecond
 	for attempt := 1; ; attempt++ {
@@ -29,14 +36,19 @@ func repeat(ctx context.Context, persist time.Duration, waitEnds time.Time, send
 			return nil
 		}
 		nap := pause/2 + rand.N(pause/2)
-		switch waitLeft := time.Until(waitEnds); {
+		if driver.IsOverload(err) && pause == longestPause {
+			nap += rand.N(overloadPause)
+		}
+		switch waitLeft := time.Until(p.waitEnds); {
 		case ctx.Err() != nil:
 			return interrupted(ctx)
 		case driver.IsPermanent(err):
 			return unavailable(err)
 		case waitLeft > 0:
 			nap = min(nap, waitLeft)
-		case driver.IsRefusal(err), attempt > 1 && time.Since(began)+pause > persist:
+		case p.unlimited && driver.IsOverload(err):
+			began, attempt = time.Now().Add(nap), 0
+		case driver.IsRefusal(err), attempt > 1 && time.Since(began)+pause > p.usual:
 			return unavailable(err)
 		}
 		if !sleep(ctx, nap) {
@@ -45,6 +57,9 @@ func repeat(ctx context.Context, persist time.Duration, waitEnds time.Time, send
 		pause = min(3*pause, longestPause)
 	}
 }
+
+// overloadPause is the most that is added to spread out the callers who overload a store.
+const overloadPause = time.Second
 
 // longestPause is between two tries in an outage.
 const longestPause = 400 * time.Millisecond

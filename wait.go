@@ -198,7 +198,7 @@ func (w *waiter) pauseAfterFailure() time.Duration {
 }
 
 // outlasts reports whether to wait on after a failed request: to the end of an
-// explicit wait, and otherwise for as long as the entry has its place.
+// explicit wait, and otherwise for as long as the entry has its place or the store is overloaded.
 func (w *waiter) outlasts(failure error) bool {
 	switch {
 	case driver.IsPermanent(failure):
@@ -206,7 +206,7 @@ func (w *waiter) outlasts(failure error) bool {
 	case w.lease.opts.hasMaxWait:
 		return w.mayWait()
 	default:
-		return until(w.entry.expiry()) > 0
+		return until(w.entry.expiry()) > 0 || driver.IsOverload(failure)
 	}
 }
 
@@ -255,7 +255,7 @@ func (w *waiter) renew(ctx context.Context) (answer driver.Answer, err error) {
 }
 
 func (w *waiter) noteHolder(answer driver.Answer) {
-	w.busy = &BusyError{Name: w.name, Foreign: answer.Foreign}
+	w.busy = &BusyError{Name: w.name, Foreign: answer.Foreign, QueueFull: answer.QueueFull}
 	if answer.Holder != nil {
 		w.busy.Holder = new(entryOf(*answer.Holder))
 	}

@@ -30,6 +30,8 @@ type Answer struct {
 	Holder *Entry
 	// Foreign says that Busy or Waiting is due to another program's lock.
 	Foreign bool
+	// QueueFull says that Busy is the answer to a caller who would have waited.
+	QueueFull bool
 	// Limit is set for Mismatch, to the limit in force.
 	Limit int
 	// Record is set for Recorded.

@@ -24,7 +24,7 @@
 //
 // When Join or Renew answers [Holding] or [Waiting], the entry must last for at
 // least the TTL, counted from when the call began. The holder's deadline rests
-// on this, so such an answer always follows a write.
+// on this, so a store that answers [Holding] has written that expiry.
 //
 // An error means that the outcome is unknown, and the call may be repeated. An
 // error that a repeat cannot cure is marked with [Refuse] or [RefuseForNow]. When
@@ -39,7 +39,7 @@ import (
 )
 
 // A Store keeps the queues of all names. Its methods are safe for concurrent
-// use and return when their context ends. Renew and Leave accept an entry that
+// use and return when their context ends. Renew and Leave accept a holder that
 // another process joined.
 type Store interface {
 	// Join adds an entry to the end of a name's queue, and answers:
@@ -49,7 +49,7 @@ type Store interface {
 	//   - [Mismatch], adding nothing, if the request is counted and a live
 	//     counted entry has another limit;
 	//   - [Holding], if the entry holds at once;
-	//   - [Waiting] if Wait is set, else [Busy], adding nothing.
+	//   - [Waiting] if Wait is set and the queue is not full, else [Busy], adding nothing.
 	//
 	// If a live entry has the id already, Join is a Renew of it.
 	Join(ctx context.Context, req JoinRequest) (Answer, error)
@@ -117,6 +117,9 @@ type Abilities struct {
 	Shared  bool
 	Counted bool
 	Once    bool
+
+	// MaxWaiters is how many can wait for one name, or 0 if the store sets no limit.
+	MaxWaiters int
 
 	// MinTTL is the shortest TTL that the store can give.
 	MinTTL time.Duration

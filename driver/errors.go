@@ -42,6 +42,17 @@ func IsPermanent(err error) bool {
 	return (refused && !r.temporary) || errors.Is(err, ErrInvalid)
 }
 
+// Overloaded marks the error of a store that works but has no room for the request
+// yet, as with too many connections. A caller who waits for a name waits for that too.
+func Overloaded(err error) error { return overload{err} }
+
+// IsOverload reports whether err was marked by [Overloaded].
+func IsOverload(err error) bool { return errors.As(err, new(overload)) }
+
+type overload struct{ error }
+
+func (e overload) Unwrap() error { return e.error }
+
 type refusal struct {
 	error
 	temporary bool

@@ -69,6 +69,9 @@ func Decode(data []byte) (*State, error) {
 		if e.ID == "" || e.End() <= 0 || e.Token < 0 || e.Token > doc.LastToken {
 			return nil, fmt.Errorf("entry %d has no id, no expiry or an impossible token", i+1)
 		}
+		if u := e.Unlisted; u != nil && (u.Count < 1 || u.Count > maxUnlisted) {
+			return nil, fmt.Errorf("entry %d stands for an impossible number of waiters", i+1)
+		}
 		if i > 0 && e.Token != 0 && doc.Entries[i-1].Token == 0 {
 			return nil, fmt.Errorf("entry %d holds behind a waiter", i+1)
 		}

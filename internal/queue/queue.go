@@ -47,6 +47,8 @@ type Entry struct {
 	KeepUntil Time  `json:"keep_until,omitempty"`
 	Revoked   bool  `json:"revoked,omitempty"`
 	Released  bool  `json:"released,omitempty"`
+	// Unlisted is never changed in place.
+	Unlisted *Unlisted `json:"unlisted,omitempty"`
 
 	unknown Unknown
 }
@@ -58,7 +60,8 @@ type Owner struct {
 	Text string `json:"owner,omitempty"`
 }
 
-func (e *Entry) kind() Kind { return Kind{e.Mode, e.Limit} }
+// Kind is what the rule looks at.
+func (e *Entry) Kind() Kind { return Kind{e.Mode, e.Limit} }
 
 // End is the first moment at which the entry is no longer live.
 func (e *Entry) End() Time { return max(e.Expires, e.KeepUntil) }
@@ -121,9 +124,12 @@ func (s *State) Settle(now Time) {
 }
 
 func (s *State) admit(now Time) {
-	for i := range Holders(s.Entries, (*Entry).kind) {
+	for i := range Holders(s.Entries, (*Entry).Kind) {
 		if e := &s.Entries[i]; e.Token == 0 {
 			s.grant(e, now)
+		}
+		if s.Entries[i].Unlisted != nil {
+			return
 		}
 	}
 }

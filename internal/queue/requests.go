@@ -18,12 +18,12 @@ func (s *State) Join(req driver.JoinRequest, now Time) driver.Answer {
 			}
 		}
 	}
-	if !req.Wait && len(Blockers(s.Entries, (*Entry).kind, Kind{req.Mode, req.Limit})) > 0 {
-		return driver.Answer{Standing: driver.Busy, Holder: s.firstHolder(now)}
+	if !req.Wait && (s.Waiters() > 0 || len(Blockers(s.Entries, (*Entry).Kind, Kind{req.Mode, req.Limit})) > 0) {
+		return driver.Answer{Standing: driver.Busy, Holder: s.FirstHolder(now)}
 	}
 	s.Entries = append(s.Entries, Entry{
 		ID: req.ID, Mode: req.Mode, Limit: req.Limit, Owner: Owner(req.Owner),
-		Joined: now, Expires: now.Add(req.TTL),
+		Joined: max(now, s.lastJoined()+1), Expires: now.Add(req.TTL),
 	})
 	s.changed = true
 	s.admit(now)
@@ -120,12 +120,12 @@ func (s *State) answer(e *Entry, now Time) driver.Answer {
 	case driver.Holding:
 		answer.Token = e.Token
 	case driver.Waiting:
-		answer.Holder = s.firstHolder(now)
+		answer.Holder = s.FirstHolder(now)
 	}
 	return answer
 }
 
-// firstHolder needs a settled queue that is not empty.
-func (s *State) firstHolder(now Time) *driver.Entry {
+// FirstHolder needs a settled queue that is not empty.
+func (s *State) FirstHolder(now Time) *driver.Entry {
 	return new(s.Entries[0].Describe(now))
 }

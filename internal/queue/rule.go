@@ -44,3 +44,11 @@ func Blockers[E any](ahead []E, kind func(*E) Kind, k Kind) []E {
 func Refuses(record driver.RecordState, once driver.Once) bool {
 	return (record == driver.RecordDone && once != driver.NotOnce) || (record == driver.RecordUnknown && once == driver.RefuseUnknown)
 }
+
+// Turns estimates how many times a name must change hands before the last of its entries holds.
+func Turns[E any](entries []E, kind func(*E) Kind) (turns int) {
+	for ; len(entries) > 0; turns++ {
+		entries = entries[Holders(entries, kind):]
+	}
+	return turns - 1
+}

@@ -15,6 +15,11 @@ func (s *State) Snapshot(name string, now Time) driver.Snapshot {
 			snapshot.Waiters = append(snapshot.Waiters, e.Describe(now))
 		}
 	}
+	for i := range s.Entries {
+		if e := &s.Entries[i]; e.Unlisted != nil && e.End() > now {
+			snapshot.Waiters = append(snapshot.Waiters, e.describeUnlisted(now)...)
+		}
+	}
 	return snapshot
 }
 

@@ -86,6 +86,16 @@ func (d *database) Delete(ctx context.Context, name, version string) error {
 
 func (d *database) Listen(context.Context, func(), func(string)) error { return errors.ErrUnsupported }
 
+func (d *database) HangUp() func() {
+	if !d.ownsPool {
+		return nil
+	}
+	return func() {
+		d.pool.SetMaxIdleConns(0)
+		d.pool.SetMaxIdleConns(maxConnections)
+	}
+}
+
 func (d *database) Close() error {
 	if d.ownsPool {
 		return d.pool.Close()

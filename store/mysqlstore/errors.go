@@ -19,6 +19,7 @@ const (
 	errRecordChanged   = 1020
 	errEngine          = 1030
 	errReadOnlyTable   = 1036
+	errConnections     = 1040
 	errDatabaseDenied  = 1044
 	errLoginDenied     = 1045
 	errNoDatabase      = 1046
@@ -33,10 +34,12 @@ const (
 	errPacketTooLarge  = 1153
 	errNoSuchIndex     = 1176
 	errUnknownVariable = 1193
+	errUserConnections = 1203
 	errLockWaitTimeout = 1205
 	errReadOnlyLocks   = 1207
 	errDeadlock        = 1213
 	errOwnReadLock     = 1223
+	errUserLimit       = 1226
 	errPrivilegeDenied = 1227
 	errNotSupported    = 1235
 	errLoginMethod     = 1251
@@ -99,6 +102,12 @@ func (d *database) explain(err error) error {
 		return refuse("has locked this account or blocked this host; have an administrator lift that")
 	case errMustSetPassword, errPasswordExpired:
 		return refuse("says that this user's password has expired; set a new one")
+	case errConnections, errUserConnections:
+		return sqltable.TooManyConnections(d.server, err)
+	case errUserLimit: // the others are counted by the hour
+		if strings.Contains(err.Error(), "max_user_connections") {
+			return sqltable.TooManyConnections(d.server, err)
+		}
 	case errTLSRequired:
 		return refuse("requires TLS; add tls=true or tls_ca=FILE to the URL")
 	case errUnknownDatabase, errNoDatabase:

@@ -127,6 +127,13 @@ func (d *database) Delete(ctx context.Context, name, version string) error {
 	return err
 }
 
+func (d *database) HangUp() func() {
+	if !d.ownsPool {
+		return nil
+	}
+	return d.pool.Reset
+}
+
 // Close does not wait long, as pgx gives a server that hangs 15 seconds.
 func (d *database) Close() error {
 	if !d.ownsPool {

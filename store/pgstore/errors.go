@@ -26,6 +26,7 @@ var poolerCodes = [][2]string{
 	{"no such database", pgerrcode.InvalidCatalogName},
 	{"does not exist", pgerrcode.InvalidAuthorizationSpecification}, // the server's words, of a role or a database
 	{"bouncer config error", pgerrcode.InvalidCatalogName},          // with auth_type = any
+	{"no more connections allowed", pgerrcode.TooManyConnections},
 	{"permission denied", pgerrcode.InsufficientPrivilege},
 	{"unsupported startup parameter", pgerrcode.UndefinedObject},
 }
@@ -82,6 +83,8 @@ func (d *database) explain(err error) error {
 		return sqltable.ExplainConnection(server, err)
 	case pgerrcode.InvalidAuthorizationSpecification, pgerrcode.InvalidPassword:
 		return refuse("refused the login; check the user, the password, sslmode and pg_hba.conf")
+	case pgerrcode.TooManyConnections:
+		return sqltable.TooManyConnections(server, err)
 	case pgerrcode.InvalidCatalogName:
 		return refuse("has no such database; create it, or name another")
 	case pgerrcode.InvalidParameterValue, pgerrcode.UndefinedObject:

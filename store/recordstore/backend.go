@@ -133,6 +133,14 @@ type Options struct {
 	// SweepEvery is how often one of the clients deletes idle records. The default is a minute.
 	SweepEvery time.Duration
 
+	// MaxWaiters is the longest queue on one name. The default is 20,000. A waiter takes
+	// about 170 bytes of the record, but a client lists few of its exclusive or counted ones.
+	MaxWaiters int
+
+	// HangUp, if set, closes the backend's idle connections. It is called between the
+	// requests of a client that does nothing but wait, far back in a queue.
+	HangUp func()
+
 	// Explain, if set, can add the cause to the error of a call that began at a time.
 	Explain func(err error, began time.Time) error
 }

@@ -44,7 +44,7 @@ func New(backend Backend, options Options) *Store {
 	s.bulk, _ = backend.(Bulk)
 	s.close = sync.OnceValue(s.shutDown)
 	config := engine.Config{
-		Life: s.life, Local: options.Local, ClockPrecision: options.ClockPrecision,
+		Life: s.life, Local: options.Local, ClockPrecision: options.ClockPrecision, HangUp: options.HangUp, MaxWaiters: options.MaxWaiters,
 		Storage: func(name string) engine.Storage { return &storage{store: s, record: Record{Name: name}} },
 		Explain: func(err error, _ string, began time.Time) error { return options.Explain(err, began) },
 	}

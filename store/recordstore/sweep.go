@@ -28,7 +28,9 @@ func (s *Store) sweepIsDue(floor Record, now queue.Time) bool {
 
 // sweep raises the floor and then deletes what lies below it.
 func (s *Store) sweep(ctx context.Context) error {
-	engine.ForgetIdleNames(s.calls)
+	if engine.ForgetIdleNames(s.calls); engine.HangsUp(s.calls) {
+		return nil
+	}
 	cutoff, floor, err := s.raiseFloor(ctx)
 	if floor == 0 {
 		return err

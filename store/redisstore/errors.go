@@ -127,6 +127,8 @@ func (s *Store) explainReply(server, text string, err error) error {
 		return driver.Refuse(say("does not give this user the rights that locks need (%s): see \"Permissions needed\" in docs/stores/redis.md", text))
 	case strings.Contains(text, "OOM "):
 		return driver.RefuseForNow(say("is out of memory and takes no new locks: free some or raise maxmemory"))
+	case strings.Contains(text, "max number of clients"):
+		return driver.Overloaded(say("has too many connections: raise maxclients"))
 	case hasCode(err, "DENIED"):
 		return driver.Refuse(say("is in protected mode and takes only local clients: give it a password"))
 	case hasCode(err, "CROSSSLOT"), hasCode(err, "MOVED") && s.cluster == nil, strings.Contains(text, "not allowed in cluster mode"):

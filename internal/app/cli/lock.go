@@ -25,6 +25,7 @@ type lockFlags struct {
 	nonblock, shared, exclusive, quiet bool
 	owner                              string
 	also                               []string
+	unlimited bool // the wait; set by options
 }
 
 func (f *lockFlags) register(flags *pflag.FlagSet) {
@@ -61,7 +62,7 @@ func (f *lockFlags) options(cmd *cobra.Command) ([]holdfast.Option, error) {
 		return nil, fmt.Errorf("-E %d is not an exit code: use 0 to 255", f.conflictCode)
 	}
 	opts := []holdfast.Option{holdfast.WithTTL(time.Duration(f.ttl)), holdfast.WithOwner(f.owner), holdfast.WithAlso(f.also...)}
-	if f.nonblock || cmd.Flag("wait").Changed {
+	if f.unlimited = !f.nonblock && !cmd.Flag("wait").Changed; !f.unlimited {
 		opts = append(opts, holdfast.WithMaxWait(time.Duration(f.wait)))
 	}
 	if f.shared {

@@ -33,7 +33,8 @@ func (a *app) await(ctx context.Context, f *lockFlags, name string, opts []holdf
 	defer over.Store(true)
 	// ridesOut also tells of the first outage.
 	ridesOut := func(err error) bool {
-		if over.Load() || driver.IsPermanent(err) || time.Until(waitEnds) <= 0 {
+		mayWait := time.Until(waitEnds) > 0 || (f.unlimited && driver.IsOverload(err))
+		if over.Load() || driver.IsPermanent(err) || !mayWait {
 			return false
 		}
 		if talkative {

@@ -5,11 +5,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"sync"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/hangup"
 	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
@@ -36,13 +39,21 @@ type Config struct {
 	Local bool
 	// ClockPrecision is how long the storage's clock can seem to stand still.
 	ClockPrecision time.Duration
+	// HangUp, if set, closes the idle connections. See package hangup.
+	HangUp func()
+	// MaxWaiters is [driver.Abilities.MaxWaiters], or 0 for the default.
+	MaxWaiters int
 }
+
+const defaultMaxWaiters = 20_000
 
 // An Engine has the methods of [driver.Store] that wait for a queue or change it.
 type Engine struct {
 	config  Config
 	life    *lifetime.Lifetime
 	toServe chan *slot // to a worker that is idle
+	id      string     // see [queue.Unlisted]
+	hangUps hangup.Policy
 
 	mu       sync.Mutex
 	slots    map[string]*slot
@@ -52,7 +63,9 @@ type Engine struct {
 
 // New returns an engine whose calls and goroutines end with config.Life.
 func New(config Config) *Engine {
-	e := &Engine{config: config, life: config.Life, toServe: make(chan *slot), slots: map[string]*slot{}, byDigest: map[string]*slot{}}
+	config.MaxWaiters = cmp.Or(config.MaxWaiters, defaultMaxWaiters)
+	e := &Engine{config: config, life: config.Life, toServe: make(chan *slot), id: rand.Text()[:12], slots: map[string]*slot{}, byDigest: map[string]*slot{}}
+	e.hangUps.HangUp = config.HangUp
 	if config.Local {
 		e.listener = listening // every change is this engine's own
 	}
@@ -62,28 +75,21 @@ func New(config Config) *Engine {
 // Join implements [driver.Store].
 func (e *Engine) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
 	return update(ctx, e, call{ref: req.Ref, joins: true, repeatable: true, waits: req.Wait, abort: req.Abort}, func(r *Round) driver.Answer {
-		req := req
-		req.TTL = r.pad(req.TTL)
-		return r.state.Join(req, r.now)
+		return r.join(req)
 	})
 }
 
 // Renew implements [driver.Store].
 func (e *Engine) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answer, error) {
-	return update(ctx, e, call{ref: req.Ref, repeatable: true, waits: req.Waiter}, func(r *Round) driver.Answer {
-		req := req
-		req.TTL, req.Keep = r.pad(req.TTL), r.pad(req.Keep)
-		return r.state.Renew(req, r.now)
-	})
+	if req.Waiter && e.renewInMemory(req) {
+		return driver.Answer{Standing: driver.Waiting}, nil
+	}
+	return update(ctx, e, call{ref: req.Ref, repeatable: true, waits: req.Waiter}, func(r *Round) driver.Answer { return r.renew(req) })
 }
 
 // Leave implements [driver.Store].
 func (e *Engine) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
-	return update(ctx, e, call{ref: req.Ref}, func(r *Round) driver.Standing {
-		req := req
-		req.Remember = r.pad(req.Remember)
-		return r.state.Leave(req, r.now)
-	})
+	return update(ctx, e, call{ref: req.Ref}, func(r *Round) driver.Standing { return r.leave(req) })
 }
 
 // Break implements [driver.Store].
@@ -99,5 +105,9 @@ func (e *Engine) Forget(ctx context.Context, name string) (*driver.Record, error
 // Abilities implements [driver.Store], but for the slack.
 func (e *Engine) Abilities() driver.Abilities {
 	// A local store is often wrapped by a test, which may delay a Join and not heed its Abort.
-	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, AbortsJoin: !e.config.Local}
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, MaxWaiters: e.config.MaxWaiters, AbortsJoin: !e.config.Local}
 }
+
+// HangsUp reports whether the engine only waits, and does without its connections.
+// It is no method, since stores make those public.
+func HangsUp(e *Engine) bool { return e.hangUps.Active() }

@@ -38,7 +38,7 @@ func (r *Round) Notice(lastToken int64) (notice string) {
 			continue
 		}
 		r.engine.mu.Lock()
-		local := r.slot.waiters[entry.ID] != nil
+		local := r.slot.waiter(entry.ID) != nil
 		r.engine.mu.Unlock()
 		if local {
 			continue
@@ -66,7 +66,7 @@ func (e *Engine) notify(notice string) {
 
 // pollAll needs e.mu.
 func (e *Engine) pollAll() {
-	for _, n := range e.byDigest {
+	for _, n := range e.slots {
 		e.pollNow(n)
 	}
 }

@@ -37,11 +37,13 @@ type Round struct {
 	engine *Engine
 	slot   *slot
 	calls  []*call
+	began  time.Time // of the attempt
 
 	// Apply sets these.
-	state  *queue.State
-	now    queue.Time
-	behind time.Duration
+	state   *queue.State
+	now     queue.Time
+	behind  time.Duration
+	backlog backlogDraft
 }
 
 // Apply runs the calls on a queue. What has expired by now must have expired in the storage.
@@ -49,10 +51,46 @@ type Round struct {
 // attempt began. Of several calls of Apply, the last counts.
 func (r *Round) Apply(state *queue.State, now queue.Time, behind time.Duration) {
 	r.state, r.now, r.behind = state, now, behind
-	state.Settle(now)
+	r.openBacklog()
 	for _, c := range r.calls {
 		c.apply(r)
+		r.advanceBacklog(0)
 	}
+	if state.Changed() {
+		r.advanceBacklog(listedAhead) // now, so that the next grants need no further write
+	}
+}
+
+func (r *Round) join(req driver.JoinRequest) driver.Answer {
+	if r.findUnlisted(req.ID) != nil {
+		return r.renew(driver.RenewRequest{Ref: req.Ref, TTL: req.TTL})
+	}
+	listed, waiters, padded := len(r.state.Entries), r.state.Waiters(), req
+	padded.TTL, padded.Wait = r.pad(req.TTL), req.Wait && waiters < r.engine.config.MaxWaiters
+	answer := r.state.Join(padded, r.now)
+	answer.QueueFull = answer.Standing == driver.Busy && req.Wait
+	if answer.Standing == driver.Waiting && len(r.state.Entries) > listed {
+		r.unlistNewcomer(req, waiters)
+	}
+	return answer
+}
+
+func (r *Round) renew(req driver.RenewRequest) driver.Answer {
+	if w := r.findUnlisted(req.ID); w != nil {
+		return r.renewUnlisted(w, req.TTL)
+	}
+	req.TTL, req.Keep = r.pad(req.TTL), r.pad(req.Keep)
+	return r.state.Renew(req, r.now)
+}
+
+func (r *Round) leave(req driver.LeaveRequest) driver.Standing {
+	if w := r.findUnlisted(req.ID); w != nil {
+		r.dropUnlisted(w)
+		return driver.Waiting
+	}
+	r.replaceAnchor(req.ID)
+	req.Remember = r.pad(req.Remember)
+	return r.state.Leave(req, r.now)
 }
 
 // pad lengthens a duration, if there is one.

@@ -35,6 +35,7 @@ type slot struct {
 	pending  []*call
 	serving  bool
 	attempts int
+	backlog  backlog
 	watch
 }
 
@@ -122,12 +123,14 @@ func (e *Engine) serve(n *slot) {
 	defer e.mu.Unlock()
 	for e.gather(r) {
 		e.mu.Unlock()
-		began := time.Now()
-		ctx, cancel := context.WithDeadline(e.life, r.deadline(began))
+		r.began = time.Now()
+		ctx, cancel := context.WithDeadline(e.life, r.deadline(r.began))
 		confirmed, err := n.storage.Attempt(ctx, r)
 		if cancel(); err == nil && !confirmed {
-			conflicts++
-			_ = e.life.Sleep(e.life, backoff(time.Since(began), conflicts, r.Urgent()), nil) // gather notices a close
+			if conflicts++; r.Joins() {
+				e.hangUps.Pause()
+			}
+			_ = e.life.Sleep(e.life, backoff(time.Since(r.began), conflicts, r.Urgent()), nil) // gather notices a close
 		}
 		e.mu.Lock()
 		switch {
@@ -135,7 +138,8 @@ func (e *Engine) serve(n *slot) {
 			n.pollDue = true // with no calls, the poll must still be repeated
 			continue
 		case err == nil:
-			e.informWaiters(n, r.state, r.now)
+			r.commitBacklog()
+			e.informWaiters(r)
 		case errors.Is(err, ErrNoRoom) && r.Joins():
 			r.answer(err, func(c *call) bool { return c.joins })
 			n.pollDue = true
@@ -145,7 +149,7 @@ func (e *Engine) serve(n *slot) {
 			repeated, n.pollDue = true, true
 			continue
 		default:
-			e.dismissWaiters(n, e.explain(err, n, began))
+			e.dismissWaiters(n, e.explain(err, n, r.began))
 		}
 		r.answer(err, func(*call) bool { return true })
 		conflicts, repeated = 0, false
@@ -159,7 +163,7 @@ func (e *Engine) gather(r *Round) bool {
 	n := r.slot
 	r.calls = slices.DeleteFunc(append(r.calls, n.pending...), func(c *call) bool { return c.ctx.Err() != nil })
 	n.pending = nil
-	if e.life.Err() != nil || (r.IsPoll() && (!n.pollDue || len(n.waiters) == 0)) {
+	if e.life.Err() != nil || (r.IsPoll() && (!n.pollDue || !n.hasWaiters())) {
 		return false
 	}
 	n.pollDue = false
@@ -186,7 +190,7 @@ func (r *Round) answer(err error, matches func(*call) bool) {
 // mayBeLostReply reports whether one more attempt is worth its time. That attempt writes
 // again, since a write that can be read may still lack its replicas.
 func mayBeLostReply(err error) bool {
-	return !driver.IsRefusal(err) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ErrUndone)
+	return !driver.IsRefusal(err) && !driver.IsOverload(err) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ErrUndone)
 }
 
 // backoff is the pause after losing a queue to another client. It is counted in
@@ -202,7 +206,7 @@ func backoff(attempt time.Duration, conflicts int, urgent bool) time.Duration {
 // rest forgets a slot that has nothing to do, unless it can help the name's next
 // call. It needs e.mu.
 func (e *Engine) rest(n *slot) {
-	if !n.serving && len(n.waiters) == 0 && !n.storage.Helps(len(e.slots)) {
+	if !n.serving && !n.hasWaiters() && !n.storage.Helps(len(e.slots)) {
 		delete(e.slots, n.name)
 	}
 }

@@ -1,13 +1,13 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"math/bits"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/hangup"
 	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
@@ -23,7 +23,7 @@ const (
 
 // A watch is the local waiters of a name, who share one poll. Engine.mu guards it.
 type watch struct {
-	waiters map[string]*waiter
+	waiters map[string]*waiter // but for those in the backlog
 	timer   *time.Timer
 	pollDue bool
 	// lastToken and movedAt tell when the name last changed hands.
@@ -48,7 +48,7 @@ type waiter struct {
 func (e *Engine) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error) {
 	e.mu.Lock()
 	n := e.slot(ref.Name)
-	w := n.waiters[ref.ID]
+	w := n.waiter(ref.ID)
 	if w == nil {
 		w = e.addWaiter(n, ref.ID)
 		w.sinceAttempt = n.attempts + 1
@@ -64,11 +64,20 @@ func (e *Engine) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, erro
 
 // The methods below need e.mu.
 
+func (n *slot) hasWaiters() bool { return len(n.waiters)+len(n.backlog.waiters) > 0 }
+
+func (n *slot) waiter(id string) *waiter {
+	if w := n.backlog.byID[id]; w != nil {
+		return w.waiter
+	}
+	return n.waiters[id]
+}
+
 func (e *Engine) addWaiter(n *slot, id string) *waiter {
 	if n.waiters == nil {
 		n.waiters = map[string]*waiter{}
 	}
-	w := n.waiters[id]
+	w := n.waiter(id)
 	if w == nil {
 		w = &waiter{digest: Digest(id), done: make(chan struct{})}
 		n.waiters[id], e.byDigest[w.digest] = w, n
@@ -82,54 +91,70 @@ func (e *Engine) endWait(n *slot, id string, answer driver.Answer, err error) {
 	close(w.done)
 	delete(n.waiters, id)
 	delete(e.byDigest, w.digest)
-	if len(n.waiters) == 0 && n.timer != nil {
+	if !n.hasWaiters() && n.timer != nil {
 		n.timer.Stop()
 	}
 }
 
+// dismissWaiters leaves it to the backlog's renewals to learn of the failure.
 func (e *Engine) dismissWaiters(n *slot, err error) {
 	for id := range n.waiters {
 		e.endWait(n, id, driver.Answer{}, err)
 	}
+	if n.backlog.confirmed = (time.Time{}); n.hasWaiters() {
+		e.pollAfter(n, pushedPoll)
+	}
 }
 
-// informWaiters ends the waits that a confirmed state has decided, and plans the
+// informWaiters ends the waits that a confirmed round has decided, and plans the
 // next poll for the rest.
-func (e *Engine) informWaiters(n *slot, state *queue.State, now queue.Time) {
-	if len(n.waiters) == 0 {
-		return
-	}
-	stillWaiting := map[string]bool{}
-	place, firstPlace := 0, 0
+func (e *Engine) informWaiters(r *Round) {
+	n, state := r.slot, r.state
+	stillWaiting, first := map[string]bool{}, len(state.Entries)-1
 	for i := range state.Entries {
-		if entry := &state.Entries[i]; entry.Token == 0 {
-			place++
-			if n.waiters[entry.ID] != nil {
-				stillWaiting[entry.ID] = true
-				firstPlace = cmp.Or(firstPlace, place)
-			}
+		if entry := &state.Entries[i]; entry.Token == 0 && n.waiters[entry.ID] != nil {
+			stillWaiting[entry.ID], first = true, min(first, i)
 		}
 	}
+	granted := false
 	for id, w := range n.waiters {
 		if !stillWaiting[id] && w.sinceAttempt <= n.attempts {
-			e.endWait(n, id, state.Poll(id, now), nil)
+			e.endWait(n, id, state.Poll(id, r.now), nil)
+			granted = granted || w.answer.Standing == driver.Holding
 		}
 	}
-	if len(stillWaiting) == 0 {
-		return
+	waits := len(stillWaiting)+len(n.backlog.waiters) > 0
+	if !waits || granted || r.Urgent() {
+		e.hangUps.Need(r.began)
 	}
+	if waits {
+		e.pollAfter(n, e.pause(r, max(queue.Turns(state.Entries[:first+1], (*queue.Entry).Kind), 1)))
+	}
+}
 
-	e.startListener()
-	if state.LastToken != n.lastToken {
-		n.lastToken, n.movedAt = state.LastToken, time.Now()
+// pause is until the next poll for a waiter that is so many turns from holding.
+func (e *Engine) pause(r *Round, turns int) time.Duration {
+	n := r.slot
+	if r.state.LastToken != n.lastToken {
+		n.lastToken, n.movedAt = r.state.LastToken, time.Now()
 	}
 	// Nobody announces an expiry.
-	pause := max(state.NextExpiry().Sub(now), minPoll, e.config.ClockPrecision/10)
-	if e.listener != listening {
-		pause = min(pause, untilMultiple(pollPause(time.Since(n.movedAt), firstPlace)))
-	} else if !e.config.Local {
-		pause = min(pause, untilMultiple(pushedPoll*time.Duration(1+firstPlace/16)))
+	pause := max(r.state.NextExpiry().Sub(r.now), minPoll, e.config.ClockPrecision/10)
+	if e.hangUps.Wait(turns) {
+		return min(pause, hangup.PollPause(time.Since(n.movedAt), turns))
 	}
+	e.startListener()
+	switch {
+	case e.listener != listening:
+		return min(pause, untilMultiple(pollPause(time.Since(n.movedAt), turns)))
+	case e.config.Local:
+		return pause
+	default:
+		return min(pause, untilMultiple(pushedPoll*time.Duration(1+turns/16)))
+	}
+}
+
+func (e *Engine) pollAfter(n *slot, pause time.Duration) {
 	if n.timer != nil {
 		n.timer.Reset(pause)
 		return
@@ -142,17 +167,17 @@ func (e *Engine) informWaiters(n *slot, state *queue.State, now queue.Time) {
 }
 
 func (e *Engine) pollNow(n *slot) {
-	if len(n.waiters) > 0 {
+	if n.hasWaiters() {
 		n.pollDue = true
 		e.startServing(n)
 	}
 }
 
 // pollPause grows with the time that the holder has had the name and with the
-// waiter's place in line, counted from 1. Both tell how far off its turn is.
-func pollPause(held time.Duration, place int) time.Duration {
-	perPlace := min(max(held/4, minPoll), maxPoll)
-	return min(perPlace*time.Duration(place), 2*maxPoll+5*time.Millisecond*time.Duration(place))
+// turns ahead of the waiter. Both tell how far off its own is.
+func pollPause(held time.Duration, turns int) time.Duration {
+	perTurn := min(max(held/4, minPoll), maxPoll)
+	return min(perTurn*time.Duration(turns), 2*maxPoll+5*time.Millisecond*time.Duration(turns))
 }
 
 // untilMultiple shortens a pause to end at a round time, at which the polls of

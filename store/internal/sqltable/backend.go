@@ -29,7 +29,7 @@ const (
 
 // New returns a store that owns db. It sends no statement yet.
 func New(db Database) *recordstore.Store {
-	return recordstore.New(Backend{db}, recordstore.Options{ChecksTime: true, SweepEvery: sweepEvery, Explain: db.Waits().explain})
+	return recordstore.New(Backend{db}, recordstore.Options{ChecksTime: true, SweepEvery: sweepEvery, HangUp: db.HangUp(), Explain: db.Waits().explain})
 }
 
 // A Backend is a [recordstore.Backend] with both extras. It makes the table at the first

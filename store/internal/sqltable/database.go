@@ -40,6 +40,8 @@ type Database interface {
 	Diagnose(ctx context.Context) (driver.Report, error)
 	// Waits returns the record of what the statements wait for.
 	Waits() *Waits
+	// HangUp returns [recordstore.Options.HangUp], which is nil for a pool of the user's.
+	HangUp() func()
 	// Close closes the connections that the Database opened.
 	Close() error
 }

@@ -42,6 +42,11 @@ func ReadOnly(server string, reason error) error {
 	return driver.RefuseForNow(Mark(fmt.Errorf("%s is read-only, as a replica is; point the store at the primary: %w", server, reason), ErrReadOnly))
 }
 
+// TooManyConnections returns the error of a server that takes no further connection for now.
+func TooManyConnections(server string, reason error) error {
+	return driver.Overloaded(fmt.Errorf("%s has too many connections: %w", server, reason))
+}
+
 // ExplainConnection adds the remedy to an error that is not the server's answer.
 func ExplainConnection(server string, err error) error {
 	failed, _ := errors.AsType[*net.OpError](err)

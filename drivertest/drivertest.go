@@ -5,6 +5,7 @@ package drivertest
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -37,6 +38,8 @@ type Space struct {
 	Open func(t *testing.T) driver.Store
 	// Size counts the keys, rows, nodes or files in the space.
 	Size func(t *testing.T) int
+	// Metered, if set, returns an Open whose clients' traffic is counted.
+	Metered func(t *testing.T) (open func(t *testing.T) driver.Store, total func() Traffic)
 }
 
 type testCase struct {
@@ -85,7 +88,7 @@ func Run(t *testing.T, h Harness) {
 	}
 	running.Wait()
 
-	for _, c := range loadCases {
+	for _, c := range slices.Concat(loadCases, crowdCases) {
 		runCase(c)
 	}
 }

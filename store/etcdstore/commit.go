@@ -15,7 +15,8 @@ import (
 
 // A change is a conditional write to one name.
 type change struct {
-	name      string
+	key       string // of the entry that it writes or deletes
+	urgent    bool
 	when      []clientv3.Cmp
 	then      []clientv3.Op
 	otherwise []clientv3.Op
@@ -73,7 +74,7 @@ func (s *Store) commitBatched(ctx context.Context, c change) (r result, err erro
 		return r, err
 	}
 	b := &batchedChange{change: c}
-	if err := s.batcher.Submit(ctx, &batch.Pending[*batchedChange]{Request: b}); err != nil {
+	if err := s.batcher.Submit(ctx, &batch.Pending[*batchedChange]{Request: b, Urgent: c.urgent}); err != nil {
 		return result{}, err
 	}
 	if b.err != nil || b.result.applied {
@@ -82,19 +83,19 @@ func (s *Store) commitBatched(ctx context.Context, c change) (r result, err erro
 	return s.commit(ctx, c)
 }
 
-// commitAll applies the first change of each name, or none. Two entries made at one
-// revision would have no order and the same token.
+// commitAll applies the first change of each key, or none. Two entries of a name that were
+// made at one revision would have no order, but all joins in a batch want its first key.
 func (s *Store) commitAll(ctx context.Context, changes []*batchedChange) {
 	var all change
 	var included []*batchedChange
 	for _, c := range changes {
-		if !slices.ContainsFunc(included, func(other *batchedChange) bool { return other.name == c.name }) {
+		if !slices.ContainsFunc(included, func(other *batchedChange) bool { return other.key == c.key }) {
 			included = append(included, c)
 			all.when, all.then = append(all.when, c.when...), append(all.then, c.then...)
 		}
 	}
 	shared, err := s.commit(clientv3.WithRequireLeader(ctx), all)
-	if isLeaseGone(err) || errors.Is(err, rpctypes.ErrPermissionDenied) ||
+	if isLeaseGone(err) || errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, rpctypes.ErrDuplicateKey) ||
 		errors.Is(err, rpctypes.ErrTooManyOps) || errors.Is(err, rpctypes.ErrRequestTooLarge) {
 		err = nil // nothing was applied, and each may succeed alone
 	}

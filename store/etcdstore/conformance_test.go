@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/drivertest"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/storetest"
 )
 
 // These two are not parallel. A renewal is three requests in a row, and on a busy
@@ -37,11 +38,9 @@ func harness(t *testing.T, cluster *testserver.Etcd) drivertest.Harness {
 	raw := rawClient(t, cluster.Addrs()...)
 	return drivertest.Harness{NewSpace: func(*testing.T) drivertest.Space {
 		prefix := newPrefix()
-		return drivertest.Space{
-			Open: func(t *testing.T) driver.Store { return openStore(t, urlOf(prefix, cluster.Addrs()...)) },
-			Size: func(t *testing.T) int {
-				return int(must(raw.Get(within(t, patience), prefix, clientv3.WithPrefix(), clientv3.WithCountOnly()))(t).Count)
-			},
-		}
+		open := func(t *testing.T, url string) driver.Store { return openStore(t, url) }
+		return storetest.Space(urlOf(prefix, cluster.Addrs()...), open, func(t *testing.T) int {
+			return int(must(raw.Get(within(t, patience), prefix, clientv3.WithPrefix(), clientv3.WithCountOnly()))(t).Count)
+		})
 	}}
 }

@@ -34,7 +34,7 @@ func (d *describer) left(id clientv3.LeaseID) time.Duration {
 }
 
 func (d *describer) entry(l *line, i int) driver.Entry {
-	e := &l.entries[i]
+	e := l.entries[i]
 	described := driver.Entry{
 		Mode: e.Mode, Limit: e.Limit, Owner: driver.Owner(e.Owner),
 		Age: e.Joined.age(), Left: d.left(e.lease), Revoked: e.Revoked, Released: e.Released,
@@ -61,7 +61,7 @@ func (d *describer) foreign(l *line) *driver.Foreign {
 	if len(l.entries) == 0 || !l.entries[0].foreign {
 		return nil
 	}
-	first, kind := &l.entries[0], "etcd lock"
+	first, kind := l.entries[0], "etcd lock"
 	switch {
 	case strings.HasPrefix(first.key, d.store.queuePrefix(l.name)+entryMark):
 		kind = "unreadable Holdfast entry"

@@ -26,7 +26,7 @@ func explain(err error, location, prefix string) error {
 	is := func(target error) bool { return errors.Is(err, target) }
 	has := func(text string) bool { return strings.Contains(err.Error(), text) }
 	switch {
-	case driver.IsRefusal(err), is(context.Canceled):
+	case driver.IsRefusal(err), driver.IsOverload(err), is(context.Canceled):
 		return err
 	case is(rpctypes.ErrAuthFailed):
 		return driver.Refuse(say("refused the user name or password: correct them in the store URL"))

@@ -24,6 +24,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/internal/crowd"
 	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
@@ -49,7 +50,8 @@ type Store struct {
 
 	leases  leasePool
 	batcher *batch.Batcher[*batchedChange]
-	held    heldKeys
+	known   crowd.Memory[knownEntry]
+	crowds  crowd.Names[line]
 }
 
 // New returns a store over the caller's client, which it never closes. It does
@@ -65,7 +67,6 @@ func New(client *clientv3.Client, opts Options) *Store {
 	s.life = lifetime.New(errClosed)
 	s.batcher = s.newBatcher()
 	s.leases.bySeconds = map[int64]*pooledLease{}
-	s.held.byRef = map[driver.Ref]version{}
 	return s
 }
 
@@ -73,7 +74,7 @@ func New(client *clientv3.Client, opts Options) *Store {
 // last whole seconds, they tell the time left in whole seconds, and etcd looks
 // for expired ones twice a second.
 func (s *Store) Abilities() driver.Abilities {
-	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, MinTTL: time.Second, Slack: 3 * time.Second}
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, MaxWaiters: crowd.MaxWaiters, MinTTL: time.Second, Slack: 3 * time.Second}
 }
 
 // Close implements [driver.Store].

@@ -12,29 +12,15 @@ import (
 // it is one transaction.
 func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
 	return call(ctx, s, func(ctx context.Context) (driver.Standing, error) {
-		if v, known := s.held.take(req.Ref); known && req.Outcome == driver.NoOutcome {
-			// After a restore, revisions repeat but lease ids do not.
-			sameLease := clientv3.Compare(clientv3.LeaseValue(v.key), "=", v.lease)
-			outcome, err := s.commitBatched(ctx, change{
-				name: req.Name,
-				when: []clientv3.Cmp{v.unchanged(), sameLease},
-				then: []clientv3.Op{clientv3.OpDelete(v.key)},
-			})
-			if err != nil {
-				return driver.Gone, err
-			}
-			if outcome.applied {
-				return driver.Holding, nil
-			}
-		}
-		return s.leave(ctx, req)
+		known, _ := s.known.Take(req.Ref)
+		return s.leave(ctx, req, known)
 	})
 }
 
-func (s *Store) leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
+func (s *Store) leave(ctx context.Context, req driver.LeaveRequest, known knownEntry) (driver.Standing, error) {
 	tag, hasOutcome := entryTag(req.ID), req.Outcome != driver.NoOutcome
-	for earlierExpired := false; ; {
-		l, err := s.read(ctx, req.Name, hasOutcome)
+	for earlierExpired := false; ; known = (knownEntry{}) {
+		l, err := s.ownLine(ctx, req.Name, known, hasOutcome)
 		if err != nil {
 			return driver.Gone, err
 		}
@@ -50,10 +36,12 @@ func (s *Store) leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 		}
 
 		if earlierExpired && l.record != nil {
+			l = new(*l)
+			l.record = new(*l.record)
 			l.record.Earlier = nil
 		}
-		e := &l.entries[i]
-		c := change{when: []clientv3.Cmp{e.unchanged()}}
+		e := l.entries[i]
+		c := change{when: e.same()}
 		if hasOutcome && standing == driver.Holding {
 			c.when = append(c.when, s.recordUnchanged(l))
 			if c.then, err = s.finishRecord(ctx, req, l, e); err != nil {
@@ -86,7 +74,7 @@ func (s *Store) retire(ctx context.Context, c change, key string, value entryVal
 		}
 	}
 	// If the missing lease was one that c itself names, this fails in the same way.
-	c.then = append(c.then, clientv3.OpDelete(key))
-	outcome, err := s.commit(ctx, c)
+	c.key, c.then = key, append(c.then, clientv3.OpDelete(key))
+	outcome, err := s.commitBatched(ctx, c)
 	return outcome.applied, err
 }

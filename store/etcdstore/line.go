@@ -1,6 +1,7 @@
 package etcdstore
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -15,14 +16,16 @@ import (
 )
 
 // A line is one name at one revision. With only the name set it is the guess that
-// the name is idle, which a write can test without reading first.
+// the name is idle, which a write can test without reading first. Calls share lines
+// and entries, and so never change them.
 type line struct {
-	name     string
-	revision int64
-	entries  []entry // in arrival order
-	holders  int     // how many of them hold
-	record   *record // nil if there is none, or it was not read
-	damage   error   // why some value could not be read
+	name        string
+	revision    int64
+	entries     []*entry // in arrival order
+	holders     int      // how many of them hold
+	record      *record  // nil if there is none, or it was not read
+	damage      error    // why some value could not be read
+	entryDamage error    // that, but for the record
 }
 
 // A version is what etcd says about a key.
@@ -53,6 +56,11 @@ func (v version) unchanged() clientv3.Cmp {
 	return clientv3.Compare(clientv3.ModRevision(v.key), "=", v.modified)
 }
 
+// same is unchanged for an entry that was read long ago. After a restore, revisions repeat but lease ids do not.
+func (e *entry) same() []clientv3.Cmp {
+	return []clientv3.Cmp{e.unchanged(), clientv3.Compare(clientv3.LeaseValue(e.key), "=", e.lease)}
+}
+
 // recordUnchanged is also met by a record that is still absent.
 func (s *Store) recordUnchanged(l *line) clientv3.Cmp {
 	if l.record == nil {
@@ -72,6 +80,18 @@ func (s *Store) readOps(name string, withRecord bool) []clientv3.Op {
 
 // read is linearizable: the line is no older than the call.
 func (s *Store) read(ctx context.Context, name string, withRecord bool) (*line, error) {
+	if s.crowds.View(name) == nil {
+		return s.readAlone(ctx, name, withRecord)
+	}
+	l, err := s.crowds.Read(ctx, name, func(ctx context.Context) (*line, error) { return s.readAlone(ctx, name, true) })
+	if err == nil && !withRecord {
+		l = new(*l)
+		l.record, l.damage = nil, l.entryDamage
+	}
+	return l, err
+}
+
+func (s *Store) readAlone(ctx context.Context, name string, withRecord bool) (*line, error) {
 	reply, err := s.commit(ctx, change{then: s.readOps(name, withRecord)})
 	if err != nil {
 		return nil, err
@@ -80,41 +100,63 @@ func (s *Store) read(ctx context.Context, name string, withRecord bool) (*line, 
 }
 
 func (s *Store) parse(name string, revision int64, replies []*pb.ResponseOp) *line {
-	l, childAt := &line{name: name, revision: revision}, len(s.queuePrefix(name))
+	l, childAt, view := &line{name: name, revision: revision}, len(s.queuePrefix(name)), s.crowds.View(name)
 	for _, kv := range replies[0].GetResponseRange().GetKvs() {
-		e := entry{version: versionOf(kv), foreign: true}
-		child := e.key[childAt:]
-		if strings.Contains(child, "/") {
-			continue // another program's lock on a longer name
+		if !bytes.Contains(kv.Key[childAt:], []byte("/")) { // else another program's lock on a longer name
+			l.entries = append(l.entries, l.parseEntry(kv, childAt, view))
 		}
-		if strings.HasPrefix(child, entryMark) {
-			if value, err := decodeEntry(kv); err != nil {
-				l.damage = err
-			} else {
-				e.entryValue, e.foreign = value, false
-			}
-		}
-		l.entries = append(l.entries, e)
 	}
-	slices.SortStableFunc(l.entries, func(a, b entry) int { return cmp.Compare(a.created, b.created) })
-	l.holders = queue.Holders(l.entries, (*entry).kind)
+	slices.SortStableFunc(l.entries, func(a, b *entry) int { return cmp.Compare(a.created, b.created) })
+	l.holders = queue.Holders(l.entries, kindOf)
 	if len(replies) > 1 {
-		for _, kv := range replies[1].GetResponseRange().GetKvs() {
-			if value, err := decodeRecord(kv); err != nil {
-				l.damage = err
-			} else {
-				l.record = &record{versionOf(kv), value}
-			}
-		}
+		l.parseRecord(replies[1])
 	}
+	s.crowds.Saw(name, l, len(l.entries))
 	return l
 }
 
-func (e *entry) kind() queue.Kind { return queue.Kind{Mode: e.Mode, Limit: e.Limit} }
+// parseEntry spares itself the decoding of what a view, which may be nil, has unchanged.
+func (l *line) parseEntry(kv *mvccpb.KeyValue, childAt int, view *line) *entry {
+	v := versionOf(kv)
+	if view != nil {
+		if i := view.placeOf(v.created); i >= 0 && view.entries[i].version == v && !view.entries[i].foreign {
+			return view.entries[i]
+		}
+	}
+	if strings.HasPrefix(v.key[childAt:], entryMark) {
+		value, err := decodeEntry(kv)
+		if err == nil {
+			return &entry{version: v, entryValue: value}
+		}
+		l.damage, l.entryDamage = err, err
+	}
+	return &entry{version: v, foreign: true}
+}
+
+func (l *line) parseRecord(reply *pb.ResponseOp) {
+	for _, kv := range reply.GetResponseRange().GetKvs() {
+		if value, err := decodeRecord(kv); err != nil {
+			l.damage = err
+		} else {
+			l.record = &record{versionOf(kv), value}
+		}
+	}
+}
+
+// placeOf returns the place of the first entry that a revision made, or -1.
+func (l *line) placeOf(created int64) int {
+	i, found := slices.BinarySearchFunc(l.entries, created, func(e *entry, created int64) int { return cmp.Compare(e.created, created) })
+	if !found {
+		return -1
+	}
+	return i
+}
+
+func kindOf(e **entry) queue.Kind { return queue.Kind{Mode: (*e).Mode, Limit: (*e).Limit} }
 
 // find returns an entry's place, or -1.
 func (l *line) find(tag string) int {
-	return slices.IndexFunc(l.entries, func(e entry) bool { return e.Tag == tag && !e.foreign })
+	return slices.IndexFunc(l.entries, func(e *entry) bool { return e.Tag == tag && !e.foreign })
 }
 
 // standing takes a result of find.

@@ -78,7 +78,7 @@ func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (driver.Brok
 		}
 		d := s.describer(ctx)
 		broken.Foreign = d.foreign(l)
-		var doomed []entry
+		var doomed []*entry
 		for i, e := range l.entries[:l.holders] {
 			switch {
 			case e.foreign && req.Force && req.Token == 0:
@@ -99,7 +99,7 @@ func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (driver.Brok
 	})
 }
 
-func (s *Store) revoke(ctx context.Context, req driver.BreakRequest, e entry) error {
+func (s *Store) revoke(ctx context.Context, req driver.BreakRequest, e *entry) error {
 	for {
 		value, until := e.entryValue, e.Expires.Lease
 		value.Revoked, value.Keep = true, promise{}
@@ -114,7 +114,7 @@ func (s *Store) revoke(ctx context.Context, req driver.BreakRequest, e entry) er
 		if err != nil {
 			return err
 		}
-		i := slices.IndexFunc(l.entries, func(now entry) bool { return now.key == e.key && now.created == e.created })
+		i := slices.IndexFunc(l.entries, func(now *entry) bool { return now.key == e.key && now.created == e.created })
 		if i < 0 {
 			return nil
 		}

@@ -89,15 +89,16 @@ func TestSharedTransactionGivesEachChangeItsOwnOutcome(t *testing.T) {
 		var changes []*batchedChange
 		for _, name := range names {
 			req := newJoin(name)
-			changes = append(changes, &batchedChange{change: s.joinChange(req, entryTag(req.ID), &line{name: name}, expiry)})
+			_, c := s.joinChange(req, entryTag(req.ID), &line{name: name}, false, expiry)
+			changes = append(changes, &batchedChange{change: c})
 		}
 		s.commitAll(within(t, patience), changes)
-		for _, r := range changes {
+		for i, r := range changes {
 			if r.err != nil {
 				t.Fatal(r.err)
 			}
-			if r.result.applied && s.parse(r.name, r.result.revision, r.result.replies[1:]).entries[0].key == s.queuePrefix(r.name)+entryMark+"0" {
-				applied += r.name
+			if r.result.applied && s.parse(names[i], r.result.revision, r.result.replies[1:]).entries[0].key == s.queuePrefix(names[i])+entryMark+"0" {
+				applied += names[i]
 			}
 		}
 		return applied

@@ -14,9 +14,9 @@ func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answ
 }
 
 func (s *Store) renew(ctx context.Context, req driver.RenewRequest) (driver.Answer, error) {
-	s.held.take(req.Ref) // it would be out of date, and spoil a shared transaction
-	for {
-		l, err := s.read(ctx, req.Name, req.Once != driver.NotOnce)
+	known, _ := s.known.Take(req.Ref)
+	for commit := s.commitBatched; ; known, commit = (knownEntry{}), s.commit {
+		l, err := s.ownLine(ctx, req.Name, known, req.Once != driver.NotOnce)
 		if err != nil {
 			return driver.Answer{}, err
 		}
@@ -34,16 +34,20 @@ func (s *Store) renew(ctx context.Context, req driver.RenewRequest) (driver.Answ
 		if refused || answer.Standing == driver.Waiting {
 			allowed.Keep, allowed.Once = 0, driver.NotOnce
 		}
-		c, err := s.renewChange(ctx, allowed, l, &l.entries[i])
+		renewed, c, err := s.renewChange(ctx, allowed, l, l.entries[i])
 		if err != nil {
 			return driver.Answer{}, err
 		}
-		switch outcome, err := s.commit(ctx, c); {
-		case err != nil && !isLeaseGone(err):
+		c.urgent = answer.Standing == driver.Holding
+		outcome, err := commit(ctx, c)
+		if err != nil && !isLeaseGone(err) {
 			return driver.Answer{}, err
-		case outcome.applied && refused:
-			return s.recorded(ctx, l)
-		case outcome.applied:
+		}
+		if outcome.applied {
+			renewed.modified = outcome.revision
+			if s.known.Put(req.Ref, knownEntry{renewed, answer.Standing == driver.Holding}); refused {
+				return s.recorded(ctx, l)
+			}
 			return answer, nil
 		}
 	}
@@ -51,41 +55,39 @@ func (s *Store) renew(ctx context.Context, req driver.RenewRequest) (driver.Answ
 
 // renewChange counts from now, which is after every renewal that l shows began.
 // So a slow call cannot undo the work of a later one.
-func (s *Store) renewChange(ctx context.Context, req driver.RenewRequest, l *line, e *entry) (change, error) {
+func (s *Store) renewChange(ctx context.Context, req driver.RenewRequest, l *line, e *entry) (*entry, change, error) {
 	expiry, err := s.newExpiry(ctx, req.TTL)
 	if err == nil {
 		expiry, err = s.extend(ctx, e.Expires, e.lease, expiry, req.TTL)
 	}
 	if err != nil {
-		return change{}, err
+		return nil, change{}, err
 	}
-	value := e.entryValue
-	value.Expires = expiry.promise()
+	renewed := new(*e)
+	renewed.Expires = expiry.promise()
 
 	keep, err := s.keepDeadline(ctx, req, e)
 	if err != nil {
-		return change{}, err
+		return nil, change{}, err
 	}
 	if req.Keep > 0 {
-		value.Keep = keep.promise()
+		renewed.Keep = keep.promise()
 	}
 	end, err := s.cover(ctx, expiry, keep)
 	if err != nil {
-		return change{}, err
+		return nil, change{}, err
 	}
 
-	c := change{
-		when: []clientv3.Cmp{e.unchanged()},
-		then: []clientv3.Op{clientv3.OpPut(e.key, value.encode(), clientv3.WithLease(end.lease))},
-	}
+	renewed.lease = end.lease
+	c := change{key: e.key, when: e.same(), then: []clientv3.Op{clientv3.OpPut(e.key, renewed.encode(), clientv3.WithLease(end.lease))}}
 	if req.Once != driver.NotOnce {
 		start, err := s.startRecord(ctx, l, e, req.TTL+req.Remember)
 		if err != nil {
-			return change{}, err
+			return nil, change{}, err
 		}
 		c.when, c.then = append(c.when, s.recordUnchanged(l)), append(c.then, start)
 	}
-	return c, nil
+	return renewed, c, nil
 }
 
 func (s *Store) keepDeadline(ctx context.Context, req driver.RenewRequest, e *entry) (deadline, error) {

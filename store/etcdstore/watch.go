@@ -9,26 +9,38 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/crowd"
 )
 
 // rewatchPause spaces the reads of a waiter whose watches keep failing.
 const rewatchPause = 200 * time.Millisecond
+
+// maxChecked keeps a read of single keys within etcd's default of 128 operations.
+const maxChecked = 100
 
 // Watch implements [driver.Store]. Expiry deletes a key as leaving does, so a
 // waiter needs no timer.
 func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error) {
 	return call(ctx, s, func(ctx context.Context) (driver.Answer, error) {
 		tag := entryTag(ref.ID)
+		own, known := s.known.Get(ref)
+		if known {
+			done, err := s.crowds.AwaitTurn(ctx, ref.Name, own.created)
+			if err != nil {
+				return driver.Answer{}, err
+			}
+			defer done()
+		}
 		var w *watch
 		defer func() { w.stop() }()
 		for {
-			l, err := s.read(ctx, ref.Name, false)
+			l, err := s.readAhead(ctx, ref.Name, own.entry)
 			if err != nil {
 				return driver.Answer{}, err
 			}
 			i := l.find(tag)
 			if l.damage != nil || l.standing(i) != driver.Waiting {
-				s.held.note(ref, l, i)
+				s.note(ref, l, i)
 				return l.answer(i), l.damage
 			}
 			// A watch counts only if it began before the read. One that began
@@ -44,9 +56,54 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 	})
 }
 
+// readAhead returns a line that is right about an entry, which may be nil, and about its
+// blockers. Near the front of a long queue it reads only their keys.
+func (s *Store) readAhead(ctx context.Context, name string, own *entry) (*line, error) {
+	for view := s.crowds.View(name); view != nil && own != nil && view.entryDamage == nil; {
+		place := view.placeOf(own.created)
+		if place < 0 || view.entries[place].key != own.key {
+			break
+		}
+		checked := crowd.ToCheck(view.entries[:place], kindOf, kindOf(&own))
+		if checked > maxChecked {
+			break
+		}
+		reads := []clientv3.Op{clientv3.OpGet(own.key)}
+		for _, e := range view.entries[:checked] {
+			reads = append(reads, clientv3.OpGet(e.key, clientv3.WithKeysOnly()))
+		}
+		reply, err := s.commit(ctx, change{then: reads})
+		if err != nil {
+			return nil, err
+		}
+		if !own.isIn(reply.replies[0]) {
+			break
+		}
+
+		narrower := new(*view)
+		narrower.entries = nil
+		for i, e := range view.entries[:checked] {
+			if e.isIn(reply.replies[1+i]) {
+				narrower.entries = append(narrower.entries, e)
+			}
+		}
+		gone := checked - len(narrower.entries)
+		narrower.entries = append(narrower.entries, view.entries[checked:]...)
+		s.crowds.Narrow(name, view, narrower)
+
+		l := &line{name: name}
+		l.entries = append(slices.Clip(narrower.entries[:place-gone]), l.parseEntry(reply.replies[0].GetResponseRange().Kvs[0], len(s.queuePrefix(name)), view))
+		if l.holders = queue.Holders(l.entries, kindOf); gone == 0 || l.holders == len(l.entries) {
+			return l, nil
+		}
+		view = narrower // whose blockers may be others, which were not read
+	}
+	return s.read(ctx, name, false)
+}
+
 // blockers returns the keys of a waiter's [queue.Blockers].
 func (l *line) blockers(i int) (keys []string) {
-	for _, e := range queue.Blockers(l.entries[:i], (*entry).kind, l.entries[i].kind()) {
+	for _, e := range queue.Blockers(l.entries[:i], kindOf, kindOf(&l.entries[i])) {
 		keys = append(keys, e.key)
 	}
 	return keys

@@ -16,6 +16,10 @@ const (
 	// sweepAtClose bounds the sweeping that a process does as it closes.
 	sweepAtClose = 20 * time.Millisecond
 
+	// maxKept is how many old names in use a turn reads before it leaves the rest to the
+	// next, so that a great many run-once records cost no more than a few.
+	maxKept = 256
+
 	firstShard = "00"
 )
 
@@ -52,17 +56,17 @@ func (s *Store) sweepIfDue(stop func() bool) {
 	// A nil file only returns errors.
 	_, _ = progress.WriteAt([]byte(firstShard), 0)
 
-	floor := int64(0)
+	floor, kept := int64(0), 0
 	shards, _ := namesIn(s.dir.join(namesDir))
 	shards = slices.DeleteFunc(shards, func(name string) bool { return !isShard(name) })
 	slices.Sort(shards)
 	start, _ := slices.BinarySearch(shards, string(from))
 	for i, shard := range shards[start:] {
-		if i > 0 && stop() {
+		if i > 0 && (kept >= maxKept || stop()) {
 			_, _ = progress.WriteAt([]byte(shard), 0)
 			return
 		}
-		s.sweepShard(shard, &floor)
+		kept += s.sweepShard(shard, &floor)
 	}
 	s.sweepLeftovers()
 }
@@ -73,23 +77,25 @@ func (s *Store) isOld(path string) bool {
 	return err == nil && time.Since(info.ModTime()).Abs() >= s.sweepPeriod
 }
 
-func (s *Store) sweepShard(shard string, floor *int64) {
+// sweepShard returns how many old files it kept.
+func (s *Store) sweepShard(shard string, floor *int64) (kept int) {
 	names, _ := namesIn(s.dir.join(namesDir, shard))
-	kept := 0
+	young := 0
 	for _, name := range names {
 		path := s.dir.join(namesDir, shard, name)
 		switch {
 		case !s.isOld(path):
-			kept++
+			young++
 		case isDraft(name):
 			_ = os.Remove(path)
 		case !isStateFile(name) || !s.removeIfIdle(path, floor):
 			kept++
 		}
 	}
-	if kept == 0 {
+	if kept+young == 0 {
 		_ = os.Remove(s.dir.join(namesDir, shard)) // fails if a file has just arrived
 	}
+	return kept
 }
 
 // removeIfIdle leaves damaged files alone. The floor is the one that this sweep

@@ -21,7 +21,7 @@ func TestConformance(t *testing.T) {
 		over    func(*table) recordstore.Backend
 		options recordstore.Options
 	}{
-		"the example":    {over: func(t *table) recordstore.Backend { return t }},
+		"the example":    {func(t *table) recordstore.Backend { return t }, recordstore.Options{MaxWaiters: 600}},
 		"a coarse clock": {func(t *table) recordstore.Backend { return distant(coarse{t}) }, recordstore.Options{ClockPrecision: time.Second}},
 		"every extra":    {func(t *table) recordstore.Backend { return &able{table: t} }, recordstore.Options{ChecksTime: true}},
 	} {

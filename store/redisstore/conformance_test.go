@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/drivertest"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/storetest"
 )
 
 // conform runs the suite with a prefix for each case. Token counters are left out
@@ -28,19 +29,17 @@ func conform(t *testing.T, url string, primaries ...*testserver.Redis) {
 	}
 	drivertest.Run(t, drivertest.Harness{IdleBound: 1, IdleWithin: time.Second, NewSpace: func(*testing.T) drivertest.Space {
 		prefix := rand.Text()[:8] + ":"
-		return drivertest.Space{
-			Open: func(t *testing.T) driver.Store { return openStore(t, url+separator+"prefix="+prefix) },
-			Size: func(t *testing.T) (size int) {
-				for _, client := range clients {
-					for _, key := range must(client.Keys(patient(t), prefix+"*").Result())(t) {
-						if !strings.HasSuffix(key, "}"+tokensKind) {
-							size++
-						}
+		open := func(t *testing.T, url string) driver.Store { return openStore(t, url) }
+		return storetest.Space(url+separator+"prefix="+prefix, open, func(t *testing.T) (size int) {
+			for _, client := range clients {
+				for _, key := range must(client.Keys(patient(t), prefix+"*").Result())(t) {
+					if !strings.HasSuffix(key, "}"+tokensKind) {
+						size++
 					}
 				}
-				return size
-			},
-		}
+			}
+			return size
+		})
 	}})
 }
 

@@ -32,6 +32,7 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 	}
 	r.pending.Abort = req.Abort
 	answer, err := s.ask(ctx, r, w, req.TTL)
+	answer.QueueFull = req.Wait && answer.Standing == driver.Busy
 	switch {
 	case w == nil:
 	case err != nil:

@@ -87,9 +87,12 @@ func New(client redis.UniversalClient, opts ...Option) (*Store, error) {
 	return s, nil
 }
 
+// maxWaiters is MAX_WAITERS in the script.
+const maxWaiters = 100_000
+
 // Abilities reports that the store keeps the whole contract.
 func (s *Store) Abilities() driver.Abilities {
-	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, Slack: 2 * time.Millisecond, AbortsJoin: s.cluster == nil}
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, MaxWaiters: maxWaiters, Slack: 2 * time.Millisecond, AbortsJoin: s.cluster == nil}
 }
 
 // Close implements [driver.Store]. A request that hangs on a client given to

@@ -31,7 +31,7 @@ func (t *stamp) latest() int64 {
 
 // tick makes a write that changes no name. Reads that follow it see all that was
 // committed before it began, which ZooKeeper's sync does not promise.
-func (s *Store) tick(ctx context.Context) (*stamp, error) { return s.commit(ctx, "") }
+func (s *Store) tick(ctx context.Context) (*stamp, error) { return s.commit(ctx) }
 
 // passed reports whether the server's clock has reached a time that is written in c.
 func (s *Store) passed(ctx context.Context, c *contents, at int64) (bool, error) {

@@ -20,25 +20,36 @@ const (
 
 // A change is operations on one name that succeed or fail together, and their result.
 type change struct {
-	name  string
-	ops   []any
+	name   string // if it adds an entry
+	ops    []any
+	urgent bool
+
 	stamp *stamp
+	made  string // the path that the last operation created, if any
 	err   error
 }
 
 // commit applies operations atomically. An error for which isConflict holds means
 // that nothing changed, and that reads which follow are as fresh as after a tick.
 // After other errors the outcome is unknown.
-func (s *Store) commit(ctx context.Context, name string, ops ...any) (*stamp, error) {
-	c := &change{name: name, ops: ops}
-	if err := s.changes.Submit(ctx, &batch.Pending[*change]{Request: c}); err != nil {
-		return nil, s.explain(cmp.Or(s.life.Check(ctx), err))
+func (s *Store) commit(ctx context.Context, ops ...any) (*stamp, error) {
+	c := &change{ops: ops}
+	if err := s.submit(ctx, c); err != nil {
+		return nil, err
 	}
-	return c.stamp, s.explain(c.err)
+	return c.stamp, nil
+}
+
+// submit is commit for a change. After an error its result must not be read.
+func (s *Store) submit(ctx context.Context, c *change) error {
+	if err := s.changes.Submit(ctx, &batch.Pending[*change]{Request: c, Urgent: c.urgent}); err != nil {
+		return s.explain(cmp.Or(s.life.Check(ctx), err))
+	}
+	return s.explain(c.err)
 }
 
 // pack groups changes into transactions.
-// A transaction has one change for each name, as its id becomes an entry's token.
+// A transaction adds one entry to a name, as its id becomes that entry's token.
 func pack(changes []*change) [][]*change {
 	var transactions [][]*change
 	var sizes []int
@@ -52,7 +63,7 @@ func pack(changes []*change) [][]*change {
 			transactions, sizes = append(transactions, nil), append(sizes, 0)
 		}
 		transactions[i], sizes[i] = append(transactions[i], c), sizes[i]+size
-		if len(c.ops) > 0 {
+		if c.name != "" {
 			firstFree[c.name] = i + 1
 		}
 	}
@@ -76,6 +87,7 @@ func (c *change) size() (bytes int) {
 }
 
 func (s *Store) sendAll(_ context.Context, changes []*change) {
+	defer s.servers.use()()
 	if !s.prepared.Swap(true) {
 		if err := s.prepare(); err != nil {
 			s.prepared.Store(false)
@@ -103,6 +115,10 @@ func (s *Store) send(changes []*change) {
 	if err == nil {
 		now := &stamp{time: results[0].Stat.Mtime, zxid: results[0].Stat.Mzxid, sent: sent, received: time.Now()}
 		s.stamp.Store(now)
+		for _, c := range changes {
+			results = results[len(c.ops):]
+			c.made = results[0].String
+		}
 		finish(changes, now, nil)
 		return
 	}

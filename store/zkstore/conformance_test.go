@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/drivertest"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/storetest"
 )
 
 func TestConformanceOnOneServer(t *testing.T) { conform(t, shared(t)) }
@@ -22,10 +23,8 @@ func conform(t *testing.T, servers *testserver.ZooKeeper) {
 		IdleBound: idleNodes, IdleWithin: 2 * sweepEvery,
 		NewSpace: func(*testing.T) drivertest.Space {
 			root := newRoot()
-			return drivertest.Space{
-				Open: func(t *testing.T) driver.Store { return openSweeping(t, urlOf(root, servers.Addrs()...), sweepEvery) },
-				Size: func(t *testing.T) int { return must(countNodes(conn, root))(t) },
-			}
+			open := func(t *testing.T, url string) driver.Store { return openSweeping(t, url, sweepEvery) }
+			return storetest.Space(urlOf(root, servers.Addrs()...), open, func(t *testing.T) int { return must(countNodes(conn, root))(t) })
 		},
 	})
 }

@@ -49,6 +49,8 @@ func (s *Store) explain(err error) error {
 		return driver.Refuse(fmt.Errorf("ZooKeeper's certificate is not trusted: check tls_ca and tls_server_name (%w)", cause))
 	case storetls.IsRefused(cause):
 		return driver.Refuse(fmt.Errorf("ZooKeeper refused the TLS connection: check tls_cert and tls_key (%w)", cause))
+	case driver.IsOverload(cause):
+		return fmt.Errorf("ZooKeeper at %w: %w", cause, err)
 	case cause != nil:
 		return fmt.Errorf("cannot reach ZooKeeper: %s: %w", cause.Error(), err)
 	default:

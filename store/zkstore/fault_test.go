@@ -101,7 +101,7 @@ func TestLeaveRemovesTheTwinOfALateJoin(t *testing.T) {
 	req := newJoin("a", long)
 	first := wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 	late := &joiner{JoinRequest: req, key: keyOf(req.ID)}
-	must(s.commit(ctx, "a", late.newEntry(s, s.namePath("a"))))(t)
+	must(late.add(ctx, s))(t)
 
 	if again := wantAnswer(t, driver.Holding)(s.Join(ctx, req)); again.Token != first.Token {
 		t.Fatalf("the token changed from %d to %d", first.Token, again.Token)
@@ -179,7 +179,7 @@ func TestLateDeleteMissesALaterEntryWithTheSameID(t *testing.T) {
 	lateDelete := readLine(t, s, "a").entries[0].remove()
 	must(s.Leave(ctx, driver.LeaveRequest{Ref: req.Ref}))(t)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
-	if _, err := s.commit(ctx, "a", lateDelete); !errors.Is(err, zk.ErrNoNode) {
+	if _, err := s.commit(ctx, lateDelete); !errors.Is(err, zk.ErrNoNode) {
 		t.Fatalf("the late delete returned %v", err)
 	}
 }

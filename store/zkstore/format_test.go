@@ -60,7 +60,7 @@ func TestUnreadableEntryGrantsNothingAndIsLeftAlone(t *testing.T) {
 	} {
 		wantAnswer(t, driver.Holding)(s.Join(ctx, newJoin(name, long)))
 		must(s.conn.Set(readLine(t, s, name).entries[0].path, []byte(c.data), -1))(t)
-		must(s.sweep(ctx, ""))(t)
+		sweepFrom(t, s, "")
 		_, err := s.Join(ctx, newJoin(name, long))
 		wantError(t, err, true, c.says)
 	}

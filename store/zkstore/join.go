@@ -4,37 +4,63 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"path"
 	"slices"
-	"strings"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/crowd"
 )
-
-// A soleEntry is one that was made together with its name's node and has not
-// been renewed here. Leave can try to delete both without reading them.
-type soleEntry struct {
-	path    string
-	expires int64
-}
 
 // A joiner is one call of Join.
 type joiner struct {
 	driver.JoinRequest
 	key  string
 	kind queue.Kind
-	made string // the path of the entry that this call made, without its sequence number
+	made knownEntry // by this call
 }
 
 // Join implements [driver.Store].
 func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
 	j := &joiner{JoinRequest: req, key: keyOf(req.ID), kind: parseKind(formatKind(queue.Kind{Mode: req.Mode, Limit: req.Limit}))}
-	if answer, err := j.takeIdle(ctx, s); !isConflict(err) {
+	return s.crowds.Join(ctx, req.Name, func() (driver.Answer, error) {
+		_, repeated := s.known.Take(req.Ref)
+		answer, err := j.join(ctx, s, repeated)
+		if err != nil || repeated {
+			s.known.Put(req.Ref, knownEntry{})
+			j.made.node = nil
+		}
+		if answer.Standing == driver.Holding || answer.Standing == driver.Waiting {
+			s.answered(req.Ref, j.made, answer)
+		}
+		return answer, err
+	})
+}
+
+func (j *joiner) join(ctx context.Context, s *Store, repeated bool) (answer driver.Answer, err error) {
+	view := s.crowds.View(j.Name)
+	written := true
+	switch {
+	case view == nil:
+		answer, err = j.takeIdle(ctx, s)
+	case !repeated && j.Wait && j.kind.Mode == driver.Exclusive && j.Once == driver.NotOnce &&
+		len(view.entries) < crowd.MaxWaiters && s.crowds.IsBehind(j.Name, math.MaxInt64):
+		answer, err = j.lineUp(ctx, s, view)
+	default:
+		written, err = false, errReadAgain
+	}
+	if !isConflict(err) {
 		return answer, err
 	}
-	return withLine(ctx, s, req.Name, true, func(l *line) (driver.Answer, error) {
+	if !written { // only a listing that follows a write shows all that came before the call
+		if _, err := s.tick(ctx); err != nil {
+			return driver.Answer{}, err
+		}
+	}
+	return withLine(ctx, s, j.Name, true, func(l *line) (driver.Answer, error) {
 		if !l.exists {
 			return j.takeIdle(ctx, s)
 		}
@@ -50,25 +76,57 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 	})
 }
 
-func (j *joiner) newEntry(s *Store, namePath string) *zk.CreateRequest {
-	j.made = namePath + "/" + newChild(entryPrefix, j.key) + "-" + formatKind(j.kind) + lockInfix
-	op := s.create(j.made, body{Owner: queue.Owner(j.Owner), Expires: after(j.TTL)}.encode())
+// add writes the entry, after other operations.
+func (j *joiner) add(ctx context.Context, s *Store, before ...any) (*stamp, error) {
+	namePath := s.namePath(j.Name)
+	op := s.create(namePath+"/"+newChild(entryPrefix, j.key)+"-"+formatKind(j.kind)+lockInfix, body{Owner: queue.Owner(j.Owner), Expires: after(j.TTL)}.encode())
 	op.Flags = zk.FlagSequence
-	return op
+	c := &change{name: j.Name, ops: append(before, op)}
+	if err := s.submit(ctx, c); err != nil {
+		return nil, err
+	}
+	j.made = knownEntry{node: parseChild(namePath, path.Base(c.made))}
+	return c.stamp, nil
 }
 
 // takeIdle is one write and no read. Whoever creates a name's node is alone in it.
 func (j *joiner) takeIdle(ctx context.Context, s *Store) (driver.Answer, error) {
-	namePath := s.namePath(j.Name)
-	now, err := s.commit(ctx, j.Name, s.create(namePath, []byte(nameData)), j.newEntry(s, namePath))
+	now, err := j.add(ctx, s, s.create(s.namePath(j.Name), []byte(nameData)))
 	if errors.Is(err, zk.ErrNoNode) {
 		s.prepared.Store(false) // someone deleted the bucket
 	}
 	if err != nil {
 		return driver.Answer{}, err
 	}
-	s.sole.Store(j.Ref, soleEntry{j.made + strings.Repeat("0", sequenceDigits), now.time + after(j.TTL).After})
+	j.made.soleUntil = now.time + after(j.TTL).After
 	return driver.Answer{Standing: driver.Holding, Token: now.zxid}, nil
+}
+
+// lineUp joins a long queue with no listing, behind another waiter of this store.
+func (j *joiner) lineUp(ctx context.Context, s *Store, view *listed) (driver.Answer, error) {
+	if _, err := j.add(ctx, s); err != nil {
+		return driver.Answer{}, err
+	}
+	sequence := j.made.sequence
+	mostAhead := uint64(len(view.entries)) + sequence - view.lastSequence
+	if sequence <= view.lastSequence || sequence >= maxSequence || mostAhead > crowd.MaxWaiters {
+		return driver.Answer{}, errReadAgain
+	}
+	answer := driver.Answer{Standing: driver.Waiting}
+	if len(view.entries) == 0 {
+		return answer, nil
+	}
+	head := s.newLine(j.Name, view.entries[:1])
+	if answer.Foreign = head.entries[0].foreign(); !answer.Foreign && head.load(ctx, head.entries...) == nil && len(head.entries) > 0 {
+		answer.Holder = new(head.entries[0].describe(s.stamp.Load().earliest(), true))
+	}
+	return answer, nil
+}
+
+// mayWait reports whether the caller can stand behind the entries that are ahead of own.
+func (j *joiner) mayWait(l *line, own *node) bool {
+	ahead := l.ahead(own)
+	return j.Wait && len(ahead)-queue.Holders(ahead, kindOf) < crowd.MaxWaiters
 }
 
 // enter adds the entry unless it is refused, and then asks for the listing that
@@ -80,13 +138,13 @@ func (j *joiner) enter(ctx context.Context, l *line) (driver.Answer, error) {
 	if answer, refused, err := j.refuseLimit(ctx, l, nil); refused || err != nil {
 		return answer, err
 	}
-	if !j.Wait {
+	if !j.mayWait(l, nil) {
 		if answer, err := l.standing(ctx, nil, j.kind); answer.Standing != driver.Holding || err != nil {
-			answer.Standing = driver.Busy
+			answer.Standing, answer.QueueFull = driver.Busy, j.Wait
 			return answer, err
 		}
 	}
-	if _, err := l.commit(ctx, j.Name, j.newEntry(l.Store, l.path)); err != nil {
+	if _, err := j.add(ctx, l.Store); err != nil {
 		return driver.Answer{}, err
 	}
 	return driver.Answer{}, errReadAgain
@@ -99,7 +157,7 @@ func (j *joiner) confirm(ctx context.Context, l *line, own *node) (driver.Answer
 		return driver.Answer{}, nil
 	}
 	withdraw := func(answer driver.Answer) (driver.Answer, error) {
-		_, err := l.commit(ctx, j.Name, own.remove())
+		_, err := l.commit(ctx, own.remove())
 		return answer, err
 	}
 	if own.sequence >= maxSequence {
@@ -117,13 +175,14 @@ func (j *joiner) confirm(ctx context.Context, l *line, own *node) (driver.Answer
 		return driver.Answer{}, err
 	case refused:
 		return withdraw(answer)
-	case answer.Standing == driver.Waiting && !j.Wait:
-		answer.Standing = driver.Busy
+	case answer.Standing == driver.Waiting && !j.mayWait(l, own):
+		answer.Standing, answer.QueueFull = driver.Busy, j.Wait
 		return withdraw(answer)
-	case strings.HasPrefix(own.path, j.made):
+	case j.made.node != nil && j.made.path == own.path:
 		return answer, nil
 	default:
 		// An earlier call made it, so its TTL does not yet count from this one.
+		j.made.node = nil
 		return l.renew(ctx, own, driver.RenewRequest{Ref: j.Ref, TTL: j.TTL})
 	}
 }

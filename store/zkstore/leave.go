@@ -2,27 +2,33 @@ package zkstore
 
 import (
 	"context"
+	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
 )
 
 // Leave implements [driver.Store].
 func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
-	if known, ok := s.sole.LoadAndDelete(req.Ref); ok && req.Outcome == driver.NoOutcome {
-		if sole := known.(soleEntry); s.stamp.Load().latest() < sole.expires {
-			// At version 0 it has no keep time and is not revoked. With a waiter
-			// behind it, the name's node cannot be deleted and nothing happens.
-			unchanged := node{path: sole.path, contents: new(contents)}
-			_, err := s.commit(ctx, req.Name, unchanged.remove(), removeAnyVersion(s.namePath(req.Name)))
-			if err == nil {
-				return driver.Holding, nil
-			}
-			if !isConflict(err) {
-				return driver.Gone, err
-			}
+	s.hangUps.Need(time.Now())
+	known, _ := s.known.Take(req.Ref)
+	var part *line
+	switch {
+	case req.Outcome != driver.NoOutcome:
+	case s.crowds.View(req.Name) != nil:
+		part = s.ownLine(req.Name, known)
+	case s.stamp.Load().latest() < known.soleUntil:
+		// At version 0 it has no keep time and is not revoked. With a waiter
+		// behind it, the name's node cannot be deleted and nothing happens.
+		unchanged := node{path: known.path, contents: new(contents)}
+		_, err := s.commit(ctx, unchanged.remove(), removeAnyVersion(s.namePath(req.Name)))
+		if err == nil {
+			return driver.Holding, nil
+		}
+		if !isConflict(err) {
+			return driver.Gone, err
 		}
 	}
-	return withLine(ctx, s, req.Name, false, func(l *line) (driver.Standing, error) {
+	return withPart(ctx, s, req.Name, part, func(l *line) (driver.Standing, error) {
 		key := keyOf(req.ID)
 		own, err := l.own(ctx, key)
 		switch {
@@ -44,7 +50,7 @@ func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 
 func (l *line) leave(ctx context.Context, own *node, req driver.LeaveRequest) (driver.Standing, error) {
 	standing := driver.Waiting
-	if len(l.blockers(own)) == 0 {
+	if !l.behind && len(l.blockers(own)) == 0 {
 		standing = holding(own).Standing
 	}
 	var ops []any
@@ -78,7 +84,7 @@ func (l *line) leave(ctx context.Context, own *node, req driver.LeaveRequest) (d
 		}
 		ops = append(append(ops, own.remove()), removeName...)
 	}
-	if _, err := l.commit(ctx, l.name, ops...); err != nil {
+	if _, err := l.commit(ctx, ops...); err != nil {
 		return driver.Gone, err
 	}
 	return standing, nil

@@ -1,7 +1,6 @@
 package zkstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,47 +21,47 @@ type line struct {
 	entries    []*node // with foreign contenders, in arrival order
 	records    []*node // at most one, unless someone else made more
 	bystanders int     // children that are neither
+	// behind says that it has just the caller's entry, which is known to wait.
+	behind bool
 }
 
 // withLine lists a name and calls use, again and again while that meets a
 // conflict. Fresh says that the caller has just had a reply to a write.
 func withLine[T any](ctx context.Context, s *Store, name string, fresh bool, use func(*line) (T, error)) (result T, _ error) {
 	for ; ; fresh = true {
-		l := &line{Store: s, name: name, path: s.namePath(name), fresh: fresh}
-		if err := l.list(ctx); err != nil {
+		listing, err := s.list(ctx, name)
+		if err != nil {
 			return result, err
 		}
+		l := s.newLine(name, listing.entries)
+		l.exists, l.fresh, l.records, l.bystanders = listing.exists, fresh, copyNodes(listing.records), listing.bystanders
 		if result, err := use(l); !isConflict(err) {
 			return result, err
 		}
 	}
 }
 
-func (l *line) list(ctx context.Context) error {
-	children, err := l.children(ctx, l.path)
-	if errors.Is(err, zk.ErrNoNode) {
-		return nil
-	}
-	l.exists = true
-	for _, child := range children {
-		switch n := parseChild(l.path, child); {
-		case n == nil:
-			l.bystanders++
-		case n.isRecord:
-			l.records = append(l.records, n)
-		default:
-			l.entries = append(l.entries, n)
+// withPart is withLine that first tries a part of the line, unless that is nil.
+func withPart[T any](ctx context.Context, s *Store, name string, part *line, use func(*line) (T, error)) (T, error) {
+	if part != nil {
+		if result, err := use(part); !isConflict(err) {
+			return result, err
 		}
 	}
-	slices.SortFunc(l.entries, func(a, b *node) int { return cmp.Compare(a.sequence, b.sequence) })
-	return err
+	return withLine(ctx, s, name, part != nil, use)
 }
 
-func (s *Store) children(ctx context.Context, path string) ([]string, error) {
-	return call(ctx, s, func() ([]string, error) {
-		children, _, err := s.conn.Children(path)
-		return children, err
-	})
+func (s *Store) newLine(name string, entries []*node) *line {
+	return &line{Store: s, name: name, path: s.namePath(name), entries: copyNodes(entries)}
+}
+
+func copyNodes(nodes []*node) []*node {
+	values, copies := make([]node, len(nodes)), make([]*node, len(nodes))
+	for i, n := range nodes {
+		values[i] = *n
+		copies[i] = &values[i]
+	}
+	return copies
 }
 
 func (s *Store) read(ctx context.Context, path string) (*contents, error) {
@@ -155,7 +154,7 @@ func (l *line) purge(ctx context.Context) error {
 		for i, n := range page {
 			ops[i] = n.remove()
 		}
-		if _, err := l.commit(ctx, l.name, ops...); err != nil {
+		if _, err := l.commit(ctx, ops...); err != nil {
 			return err
 		}
 		l.drop(page)
@@ -217,6 +216,9 @@ func (l *line) standing(ctx context.Context, own *node, k queue.Kind) (driver.An
 	for {
 		if own != nil && !slices.Contains(l.entries, own) {
 			return driver.Answer{}, errReadAgain
+		}
+		if l.behind && !own.Revoked {
+			return driver.Answer{Standing: driver.Waiting}, nil
 		}
 		blocking := queue.Blockers(l.ahead(own), kindOf, k)
 		if len(blocking) == 0 {

@@ -82,7 +82,7 @@ func (s *Store) greet(ctx context.Context, credentials string) (err error) {
 		if credentials == "" || err == nil {
 			_, err = s.tick(ctx)
 		}
-		if !isDisconnection(err) {
+		if !isDisconnection(err) || driver.IsOverload(err) {
 			return err
 		}
 		// A read-only member hangs up on a client that wants to write, and gives no reason.

@@ -94,7 +94,7 @@ func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (broken driv
 	if len(targets) > 0 && targets[0].foreign() {
 		broken.Foreign = foreignLock()
 		if req.Force && req.Token == 0 {
-			if _, err := s.commit(ctx, req.Name, removeAnyVersion(targets[0].path)); err != nil && !errors.Is(err, zk.ErrNoNode) {
+			if _, err := s.commit(ctx, removeAnyVersion(targets[0].path)); err != nil && !errors.Is(err, zk.ErrNoNode) {
 				return driver.Broken{}, err
 			}
 		}
@@ -119,7 +119,7 @@ func (s *Store) revoke(ctx context.Context, n *node, req driver.BreakRequest) er
 			revoked.Revoked, revoked.Keep = true, deadline{}
 			op = n.rewrite(revoked)
 		}
-		_, err := s.commit(ctx, req.Name, op)
+		_, err := s.commit(ctx, op)
 		if errors.Is(err, zk.ErrBadVersion) {
 			if n.contents, err = s.read(ctx, n.path); err == nil {
 				continue

@@ -131,7 +131,7 @@ func (s *Store) Forget(ctx context.Context, name string) (*driver.Record, error)
 		}
 		removeName, err := l.removeNameIfEmpty(ctx, 1)
 		if err == nil {
-			_, err = l.commit(ctx, name, append([]any{n.remove()}, removeName...)...)
+			_, err = l.commit(ctx, append([]any{n.remove()}, removeName...)...)
 		}
 		return record, err
 	})

@@ -8,19 +8,26 @@ import (
 
 // Renew implements [driver.Store].
 func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answer, error) {
-	return withLine(ctx, s, req.Name, false, func(l *line) (driver.Answer, error) {
+	known, _ := s.known.Get(req.Ref)
+	var part *line
+	if req.Once == driver.NotOnce {
+		part = s.ownLine(req.Name, known)
+	}
+	answer, err := withPart(ctx, s, req.Name, part, func(l *line) (driver.Answer, error) {
 		own, err := l.own(ctx, keyOf(req.ID))
 		if own == nil || err != nil {
 			return driver.Answer{}, err
 		}
 		return l.renew(ctx, own, req)
 	})
+	known.soleUntil = 0
+	s.answered(req.Ref, known, answer)
+	return answer, err
 }
 
 // renew writes by version, which proves that nobody has deleted or revoked the
 // entry, however old the reading of it was.
 func (l *line) renew(ctx context.Context, own *node, req driver.RenewRequest) (driver.Answer, error) {
-	l.sole.Delete(req.Ref)
 	listedAsWaiting := len(l.blockers(own)) > 0
 	answer, err := l.standing(ctx, own, own.Kind)
 	if answer.Standing == driver.Revoked || err != nil {
@@ -46,7 +53,7 @@ func (l *line) renew(ctx context.Context, own *node, req driver.RenewRequest) (d
 			renewed.Keep.extend(req.Keep)
 		}
 	}
-	if _, err := l.commit(ctx, l.name, append(ops, own.rewrite(renewed))...); err != nil {
+	if err := l.submit(ctx, &change{ops: append(ops, own.rewrite(renewed)), urgent: answer.Standing != driver.Waiting}); err != nil {
 		return driver.Answer{}, err
 	}
 	return answer, nil

@@ -3,6 +3,7 @@ package zkstore
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -15,6 +16,9 @@ const (
 	sweepInterval = 30 * time.Second
 	// sweepAfterClose is when, after Close was called, a sweep begins no new page.
 	sweepAfterClose = 200 * time.Millisecond
+	// maxKept is how many names in use a turn passes before it leaves the rest to the next
+	// sweep, so that a great many run-once records cost no more than a few.
+	maxKept = 1024
 )
 
 // startSweeps removes what nobody comes back for: expired entries and records, and the
@@ -22,7 +26,9 @@ const (
 // client sweeps at a time, and commands that live for an instant take turns.
 func (s *Store) startSweeps() {
 	s.sweeps = sweep.Schedule{Every: s.sweepEvery / 3, AfterClose: sweepAfterClose, Sweep: func(turn context.Context) error {
-		s.forgetExpiredSoleEntries()
+		if s.hangUps.Active() {
+			return nil
+		}
 		unfinished, err := s.sweepIfDue(turn)
 		if unfinished && turn.Err() == nil {
 			s.sweeps.Prompt()
@@ -46,46 +52,51 @@ func (s *Store) sweepIfDue(turn context.Context) (unfinished bool, err error) {
 	if due, err := s.passed(ctx, schedule.contents, schedule.end()); !due {
 		return false, err
 	}
-	if _, err := s.commit(ctx, "", schedule.rewrite(body{Expires: after(s.sweepEvery), Resume: schedule.Resume})); err != nil {
+	if _, err := s.commit(ctx, schedule.rewrite(body{Expires: after(s.sweepEvery), Resume: schedule.Resume})); err != nil {
 		return false, err
 	}
 	schedule.stat.Version++
 
 	next := body{Expires: after(s.sweepEvery)}
-	if next.Resume, err = s.sweep(turn, schedule.Resume); err != nil {
+	if next.Resume, unfinished, err = s.sweep(turn, schedule.Resume); err != nil {
 		return false, err
 	}
-	if next.Resume != "" {
+	if unfinished {
 		next.Expires = deadline{At: 1}
 	}
-	_, err = s.commit(ctx, "", schedule.rewrite(next))
-	return next.Resume != "", err
+	_, err = s.commit(ctx, schedule.rewrite(next))
+	return unfinished, err
 }
 
 // sweep stops between two pages when its turn is over. It returns the path after which
-// to resume, or "" if it reached the end.
-func (s *Store) sweep(turn context.Context, from string) (resume string, _ error) {
+// to resume, or "" if it reached the end, and whether only time has stopped it.
+func (s *Store) sweep(turn context.Context, from string) (resume string, unfinished bool, _ error) {
+	var kept atomic.Int64
 	ctx := context.WithoutCancel(turn)
 	turn, endTurn := context.WithTimeout(turn, s.sweepEvery/3)
 	defer endTurn()
 
 	err := s.walk(ctx, "", from, func(names []string) (more bool, _ error) {
 		err := inPage(ctx, len(names), func(ctx context.Context, i int) error {
-			if err := s.tidy(ctx, names[i]); !isUnreadable(err) {
-				return err
+			removed, err := s.tidy(ctx, names[i])
+			if !removed {
+				kept.Add(1)
 			}
-			return nil
+			if isUnreadable(err) {
+				return nil
+			}
+			return err
 		})
-		if turn.Err() != nil {
+		if turn.Err() != nil || kept.Load() >= maxKept {
 			resume = s.namePath(names[len(names)-1])
 		}
 		return err == nil && resume == "", err
 	})
-	return resume, err
+	return resume, resume != "" && kept.Load() < maxKept, err
 }
 
-func (s *Store) tidy(ctx context.Context, name string) error {
-	_, err := withLine(ctx, s, name, true, func(l *line) (*stamp, error) {
+func (s *Store) tidy(ctx context.Context, name string) (removed bool, _ error) {
+	removal, err := withLine(ctx, s, name, true, func(l *line) (*stamp, error) {
 		if err := l.purge(ctx); err != nil {
 			return nil, err
 		}
@@ -93,17 +104,7 @@ func (s *Store) tidy(ctx context.Context, name string) error {
 		if len(ops) == 0 {
 			return nil, err
 		}
-		return s.commit(ctx, name, ops...)
+		return s.commit(ctx, ops...)
 	})
-	return err
-}
-
-// forgetExpiredSoleEntries is for leases that were handed to another process.
-func (s *Store) forgetExpiredSoleEntries() {
-	now := s.stamp.Load().latest()
-	for ref, sole := range s.sole.Range {
-		if sole.(soleEntry).expires <= now {
-			s.sole.Delete(ref)
-		}
-	}
+	return removal != nil, err
 }

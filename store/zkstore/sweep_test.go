@@ -56,6 +56,15 @@ func TestShortLivedClientsSweepBetweenThem(t *testing.T) {
 	awaitChildren(t, observer.conn, s.namePath("live"), 1)
 }
 
+func sweepFrom(t *testing.T, s *Store, from string) (resume string) {
+	t.Helper()
+	resume, _, err := s.sweep(patient(t), from)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resume
+}
+
 func TestSweepResumesWhereItStopped(t *testing.T) {
 	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	addIdleNames(t, s, 600)
@@ -66,7 +75,7 @@ func TestSweepResumesWhereItStopped(t *testing.T) {
 		return all
 	}
 	before := names()
-	if resume := must(s.sweep(ctx, s.namePath(before[299])))(t); resume != "" || !slices.Equal(names(), before[:300]) {
+	if resume := sweepFrom(t, s, s.namePath(before[299])); resume != "" || !slices.Equal(names(), before[:300]) {
 		t.Fatalf("it stopped at %q and left %d of %d names", resume, len(names()), len(before))
 	}
 }
@@ -78,7 +87,7 @@ func TestSweepSparesOtherProgramsNodes(t *testing.T) {
 	req := newJoin("theirs", long)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 	must(s.Leave(ctx, driver.LeaveRequest{Ref: req.Ref}))(t)
-	must(s.sweep(ctx, ""))(t)
+	sweepFrom(t, s, "")
 	if children := awaitChildren(t, s.conn, s.root, 2); !slices.Contains(children, "theirs") {
 		t.Fatalf("the root has %q", children)
 	}

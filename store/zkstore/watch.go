@@ -8,6 +8,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/hangup"
 	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
@@ -27,9 +29,23 @@ type watch struct {
 
 // Watch implements [driver.Store].
 func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error) {
-	key := keyOf(ref.ID)
-	for {
-		answer, err := withLine(ctx, s, ref.Name, false, func(l *line) (driver.Answer, error) {
+	known, _ := s.known.Get(ref)
+	if known.node != nil {
+		bound, cancel := s.life.Bind(ctx)
+		defer cancel()
+		done, err := s.crowds.AwaitTurn(bound, ref.Name, int64(known.sequence))
+		if err != nil {
+			return driver.Answer{}, s.life.Check(ctx)
+		}
+		defer done()
+	}
+	var moved lastMove
+	for key := keyOf(ref.ID); ; {
+		part, err := s.lineAhead(ctx, ref.Name, known.node)
+		if err != nil {
+			return driver.Answer{}, err
+		}
+		answer, err := withPart(ctx, s, ref.Name, part, func(l *line) (driver.Answer, error) {
 			own, err := l.own(ctx, key)
 			if own == nil || err != nil {
 				return driver.Answer{}, err
@@ -38,12 +54,42 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 			if len(blocking) == 0 {
 				return holding(own), nil
 			}
+			if turns := queue.Turns(l.entries[:len(l.ahead(own))+1], kindOf); s.hangUps.Wait(turns) {
+				return driver.Answer{Standing: driver.Waiting}, l.awaitPoll(ctx, own, turns, &moved)
+			}
 			return driver.Answer{Standing: driver.Waiting}, l.awaitChange(ctx, own, blocking)
 		})
+		if answer.Standing == driver.Holding {
+			s.answered(ref, known, answer)
+		}
 		if answer.Standing != driver.Waiting || err != nil {
 			return answer, err
 		}
 	}
+}
+
+// A lastMove tells for how long a queue has had the same first entry.
+type lastMove struct {
+	head string
+	at   time.Time
+}
+
+// awaitPoll is awaitChange for a store that hangs up meanwhile.
+func (l *line) awaitPoll(ctx context.Context, own *node, turns int, moved *lastMove) error {
+	listed := len(l.entries)
+	answer, err := l.standing(ctx, own, own.Kind)
+	if err != nil || len(l.entries) < listed {
+		return err
+	}
+	if head := l.entries[0].path; head != moved.head {
+		*moved = lastMove{head, time.Now()}
+	}
+	pause := hangup.PollPause(time.Since(moved.at), turns)
+	if answer.Holder != nil {
+		pause = min(pause, answer.Holder.Left+time.Millisecond)
+	}
+	l.hangUps.Pause()
+	return l.life.Sleep(ctx, pause, nil)
 }
 
 // awaitChange returns nil when the line is worth reading again.
@@ -95,7 +141,9 @@ func (s *Store) watch(n *node) *watch {
 	go func() {
 		defer end()
 		defer s.watches.CompareAndDelete(path, w)
+		done := s.servers.use()
 		data, stat, events, err := s.conn.GetW(path)
+		done()
 		var poll <-chan time.Time
 		switch {
 		case foreign && errors.Is(err, zk.ErrNoAuth):

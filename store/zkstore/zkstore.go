@@ -28,6 +28,8 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/batch"
+	"github.com/holdfast-lock/holdfast/store/internal/crowd"
+	"github.com/holdfast-lock/holdfast/store/internal/hangup"
 	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 	"github.com/holdfast-lock/holdfast/store/internal/sweep"
 )
@@ -57,7 +59,9 @@ type Store struct {
 	changes  batch.Batcher[*change]
 	prepared atomic.Bool // the nodes of the layout are believed to exist
 	stamp    atomic.Pointer[stamp]
-	sole     sync.Map // driver.Ref to soleEntry
+	known    crowd.Memory[knownEntry]
+	crowds   crowd.Names[listed]
+	hangUps  hangup.Policy
 	watches  sync.Map // path to *watch
 }
 
@@ -101,13 +105,16 @@ func start(c config) *Store {
 	// that its caller gave up on.
 	s.changes = batch.Batcher[*change]{Life: s.life, Send: s.sendAll, MaxSize: maxBatch, Gather: true}
 	s.stamp.Store(new(stamp))
+	if c.servers != nil {
+		s.hangUps.HangUp = c.servers.hangUp
+	}
 	return s
 }
 
 // Abilities implements [driver.Store]. The slack is the rounding of times to the
 // server's milliseconds.
 func (s *Store) Abilities() driver.Abilities {
-	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, Slack: 2 * time.Millisecond}
+	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, MaxWaiters: crowd.MaxWaiters, Slack: 2 * time.Millisecond}
 }
 
 // Close implements [driver.Store]. If a sweep is under way it lets that make some
@@ -116,6 +123,7 @@ func (s *Store) Close() error {
 	s.sweeps.Close()
 	s.life.End()
 	if s.servers != nil {
+		defer s.servers.use()()
 		s.conn.Close()
 	}
 	return nil
@@ -123,6 +131,7 @@ func (s *Store) Close() error {
 
 // call runs requests that take no context, and explains their error.
 func call[T any](ctx context.Context, s *Store, requests func() (T, error)) (T, error) {
+	defer s.servers.use()()
 	result, err := lifetime.Run(ctx, s.life, requests)
 	return result, s.explain(err)
 }

@@ -30,6 +30,7 @@ type Fault struct {
 type Proxy struct {
 	Addr   string
 	bursts atomic.Int64
+	bytes  atomic.Int64
 
 	mu     sync.Mutex
 	target string
@@ -122,6 +123,9 @@ func (p *Proxy) Connections() int {
 // Requests counts the bursts of bytes that clients have sent so far.
 func (p *Proxy) Requests() int64 { return p.bursts.Load() }
 
+// Bytes counts what has passed so far, in both directions.
+func (p *Proxy) Bytes() int64 { return p.bytes.Load() }
+
 func (l *link) reset() {
 	if tcp, ok := l.client.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
@@ -166,6 +170,7 @@ func (p *Proxy) pump(l *link, from, to net.Conn) {
 			if err != nil {
 				return
 			}
+			p.bytes.Add(int64(n))
 			c, dropped := p.judge(l, from == l.client)
 			if silent = silent || dropped; !silent {
 				c.data = append(c.data, buffer[:n]...)

@@ -4,8 +4,9 @@ package testserver
 
 // A Store is a kind of server that locks can be kept in.
 type Store struct {
-	Name          string
-	ExclusiveOnly bool
+	Name              string
+	ExclusiveOnly     bool
+	AfterFirstRelease bool
 	// Start returns a URL that lacks only its last word. Each word of lower-case
 	// letters and digits gives a set of names of its own.
 	Start func(Owner) string

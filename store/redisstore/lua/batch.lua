@@ -23,6 +23,7 @@ local KEYS, ARGV = KEYS, ARGV
 local counter = KEYS[1]
 
 local PLAIN = '9999999999:holdfast:1:plain '
+local MAX_WAITERS = 100000
 
 -- Lua's own conversion keeps only 14 digits, %.0f is slow, and %d may have 32 bits.
 local function digits(n)

@@ -35,6 +35,7 @@ end
 local function line_up(key, queue, id, ttl, description)
   local place, _, _, _, ahead_ends = match(call('ZREVRANGEBYLEX', queue, '(x', '[w', 'LIMIT', '0', '1')[1] or '', WAITER)
   if not place or tonumber(ahead_ends) <= now then return nil end
+  if tonumber(place) >= MAX_WAITERS and call('ZLEXCOUNT', queue, '[w', '(x') >= MAX_WAITERS then return nil end
   if call('ZLEXCOUNT', queue, '[i' .. id .. ' ', '(i' .. id .. '!') > 0 then return nil end
 
   local expires = digits(now + ttl * 1000)

@@ -55,6 +55,8 @@ function requests.join(lock, id, ttl, description, once)
     e.token, lock.foreign = next_token(), nil
   elseif e.channel == '' then -- only a caller that will wait names a channel
     return {'busy', describe_blocker(lock)}
+  elseif call('ZLEXCOUNT', lock.queue, '[w', '(x') >= MAX_WAITERS then
+    return {'busy', describe_blocker(lock)}
   else
     e.place = sortable((last_number(lock, 'w') or 0) + 1)
   end

@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast-lock/holdfast/drivertest"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/internal/storetest"
 )
 
 // A Server is a running database.
@@ -36,10 +37,7 @@ func Conformance(t *testing.T, server Server) {
 		IdleBound: 1, IdleWithin: sqltable.IdleWithin,
 		NewSpace: func(*testing.T) drivertest.Space {
 			table := NewTable()
-			return drivertest.Space{
-				Open: func(t *testing.T) driver.Store { return OpenStore(t, server.URL+"?table="+table) },
-				Size: func(t *testing.T) int { return server.count(t, table) },
-			}
+			return storetest.Space(server.URL+"?table="+table, OpenStore, func(t *testing.T) int { return server.count(t, table) })
 		},
 	})
 }

@@ -1,0 +1,153 @@
+//go:build unix
+
+package endtoend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	_ "github.com/holdfast-lock/holdfast/store/etcdstore"
+	_ "github.com/holdfast-lock/holdfast/store/filestore"
+	_ "github.com/holdfast-lock/holdfast/store/mysqlstore"
+	_ "github.com/holdfast-lock/holdfast/store/pgstore"
+	_ "github.com/holdfast-lock/holdfast/store/redisstore"
+	_ "github.com/holdfast-lock/holdfast/store/zkstore"
+)
+
+const firstRelease = "c48bc09"
+
+func buildRelease(t *testing.T, commit string) string {
+	testserver.SkipIfShort(t, "it builds the command")
+	if exec.Command("git", "cat-file", "-e", commit).Run() != nil {
+		t.Skip("this copy of the source has no git history")
+	}
+	build := exec.Command("sh", "-ec", `git -C ../../.. archive "$1" | tar -xC "$2"; CGO_ENABLED=0 go build -C "$2" -trimpath ./cmd/holdfast`, "sh", commit, t.TempDir())
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return filepath.Join(build.Args[len(build.Args)-1], "holdfast")
+}
+
+func run(t *testing.T, program, url string, args ...string) (output string, code int) {
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Env = append(os.Environ(), "HOLDFAST_STORE="+url)
+	text, _ := cmd.CombinedOutput()
+	return strings.TrimSpace(string(text)), cmd.ProcessState.ExitCode()
+}
+
+func open(t *testing.T, url string) *holdfast.Client {
+	client, err := holdfast.Open(t.Context(), url, holdfast.WithTimeout(20*time.Second))
+	check(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func awaitWaiters(t *testing.T, client *holdfast.Client, name string, want int) {
+	t.Helper()
+	testserver.Await(t, "the waiters", func() error {
+		status, err := client.Status(t.Context(), name)
+		if err == nil && len(status.Waiters) < want {
+			time.Sleep(100 * time.Millisecond)
+			err = fmt.Errorf("%d of %d have joined", len(status.Waiters), want)
+		}
+		return err
+	})
+}
+
+func TestFirstReleaseSharesAStoreWithThisOne(t *testing.T) {
+	old := buildRelease(t, firstRelease)
+	files := testserver.Store{Name: "files", Start: func(o testserver.Owner) string { return "file://" + testserver.Dir(o) + "/" }}
+	for _, store := range append([]testserver.Store{files}, testserver.Stores...) {
+		if store.AfterFirstRelease {
+			continue
+		}
+		t.Run(store.Name, func(t *testing.T) {
+			url := store.Start(t) + "upgrade"
+			client := open(t, url)
+			excludeInACrowd(t, old, url, client, !store.ExclusiveOnly)
+			if store.ExclusiveOnly {
+				return
+			}
+			if output, code := run(t, old, url, "run", "--once", "1h", "old", "true"); code != 0 {
+				t.Fatal(output)
+			}
+			if _, err := client.Acquire(t.Context(), "old", holdfast.WithOnce(time.Hour)); !errors.Is(err, holdfast.ErrDone) {
+				t.Errorf("work that the first release did: %v", err)
+			}
+			lease, err := client.Acquire(t.Context(), "new", holdfast.WithOnce(time.Hour))
+			check(t, err)
+			check(t, lease.Complete(t.Context(), nil))
+			if output, _ := run(t, old, url, "run", "--once", "1h", "new", "echo", "repeated"); strings.Contains(output, "repeated") {
+				t.Error("the first release repeated work that this one did")
+			}
+		})
+	}
+}
+
+// excludeInACrowd has more waiters than a client lists in a record, whose fields the first release drops.
+func excludeInACrowd(t *testing.T, old, url string, client *holdfast.Client, ordered bool) {
+	const commands, callers = 4, 60
+	dir := t.TempDir()
+	const work = `cd "$1"; mkdir inside; echo "$HOLDFAST_TOKEN" >>tokens; sleep 0.01; rmdir inside`
+	holder, err := client.Acquire(t.Context(), "a")
+	check(t, err)
+	var crowd sync.WaitGroup
+	for i := range callers {
+		crowd.Go(func() {
+			if err := client.Do(t.Context(), "a", func(_ context.Context, lease *holdfast.Lease) error {
+				cmd := exec.Command("sh", "-ec", work, "sh", dir)
+				cmd.Env = append(os.Environ(), fmt.Sprint("HOLDFAST_TOKEN=", lease.Token()))
+				return cmd.Run()
+			}, holdfast.WithMaxWait(testserver.Patience)); err != nil {
+				t.Error(err)
+			}
+		})
+		if i%(callers/commands) == callers/commands-1 {
+			crowd.Go(func() {
+				if output, code := run(t, old, url, "run", "-w", "90", "a", "sh", "-ec", work, "sh", dir); code != 0 {
+					t.Errorf("the first release exited with %d: %s", code, output)
+				}
+			})
+		}
+	}
+	if ordered {
+		awaitWaiters(t, client, "a", commands+callers/3)
+	}
+	if _, code := run(t, old, url, "run", "-n", "a", "true"); code == 0 {
+		t.Error("the first release took a name that this one holds")
+	}
+	check(t, holder.Release(t.Context()))
+	crowd.Wait()
+
+	text, err := os.ReadFile(filepath.Join(dir, "tokens"))
+	check(t, err)
+	last, tokens := holder.Token(), strings.Fields(string(text))
+	for _, word := range tokens {
+		token, _ := strconv.ParseInt(word, 10, 64)
+		if token <= last {
+			t.Errorf("token %d follows %d", token, last)
+		}
+		last = token
+	}
+	if len(tokens) != commands+callers {
+		t.Errorf("%d had a turn", len(tokens))
+	}
+}

@@ -25,7 +25,7 @@ var layers = []struct{ packages, imports string }{
 	{`\.`, basics},
 	{`internal/queue`, `driver`},
 	{`drivertest`, library + `|internal/queue`},
-	{`store/internal/sqltable/sqltest`, `.*`},
+	{`store/internal/(storetest|sqltable/sqltest)`, `.*`},
 	{`store/recordstore`, basics + `|internal/queue|store/internal/(batch|engine|lifetime|listing|sweep)`},
 	{`store/internal/.*`, basics + `|internal/queue|store/recordstore|store/internal/.*`},
 	{`(store/\w+).*`, basics + `|internal/queue|store/recordstore|store/internal/.*|$1/internal/.*` + outside},

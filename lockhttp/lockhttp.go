@@ -68,7 +68,9 @@ func middleware(policy httplock.Policy, nameOf NameFunc, opts []Option) func(htt
 	for _, opt := range opts {
 		opt(&c)
 	}
-	c.policy.Gate = admission.NewGate(admission.Limits(c.limits))
+	c.policy.Gate = admission.NewGate(admission.Limits{
+		MaxBody: c.limits.MaxBody, MaxBuffered: c.limits.MaxBuffered, MaxWaiters: c.limits.MaxWaiters, MaxWaitersPerName: c.limits.MaxWaitersPerName,
+	})
 	if err := c.policy.Check(); err != nil {
 		panic("lockhttp: " + err.Error())
 	}

@@ -26,6 +26,7 @@ type Store struct {
 	pipe        string // its name; see listen
 	sweeps      sweep.Schedule
 	sweepPeriod time.Duration
+	turns       chan struct{} // see takeTurn
 
 	life *lifetime.Lifetime
 }
@@ -53,6 +54,7 @@ func newStore(path string, clock clock, sweepEvery time.Duration) (*Store, error
 		return nil, explainOpening(path, err)
 	}
 	s := &Store{dir: dir, clock: clock, pipe: rand.Text(), sweepPeriod: sweepEvery, life: lifetime.New(errClosed)}
+	s.turns = make(chan struct{}, mostOpenFiles)
 	s.tokens.dir, s.tokens.boot = dir, clock.boot
 	s.calls = engine.New(engine.Config{
 		Life: s.life, Listen: s.listen,

@@ -12,8 +12,16 @@ import (
 
 var errLocked = errors.New("the state file is locked")
 
+const mostOpenFiles = 32
+
+// takeTurn bounds the state files that are open at once, so that a crowd on many names
+// cannot use up the descriptors that renewals need. A turn waits for the disk alone.
+func (s *Store) takeTurn() { s.turns <- struct{}{} }
+
+func (s *Store) endTurn() { <-s.turns }
+
 // lock opens and locks a state file, or returns [fs.ErrNotExist]. It polls,
-// because a call that blocks on the lock could not be cancelled.
+// because a call that blocks on the lock could not be cancelled. The caller has a turn.
 func (s *Store) lock(ctx context.Context, path string) (*stateFile, error) {
 	for began := time.Now(); ; {
 		f, err := tryOpenLocked(path)
@@ -22,7 +30,10 @@ func (s *Store) lock(ctx context.Context, path string) (*stateFile, error) {
 		}
 		// Edits are brief, so only a long wait is worth a long pause.
 		pause := min(50*time.Microsecond+time.Since(began)/8, 20*time.Millisecond)
-		if err := s.life.Sleep(ctx, pause/2+rand.N(pause), nil); err != nil {
+		s.endTurn()
+		err = s.life.Sleep(ctx, pause/2+rand.N(pause), nil)
+		s.takeTurn()
+		if err != nil {
 			return nil, err
 		}
 	}

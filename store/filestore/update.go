@@ -47,6 +47,8 @@ func (n *storage) Attempt(ctx context.Context, r *engine.Round) (confirmed bool,
 // update applies change to a name's state under the file's lock, saves the
 // result and wakes the waiters whom it concerns. Only a join makes a file.
 func (s *Store) update(ctx context.Context, name string, joins bool, change func(*state)) error {
+	s.takeTurn()
+	defer s.endTurn()
 	path := s.dir.statePath(name)
 	f, err := s.lock(ctx, path)
 	for joins && errors.Is(err, fs.ErrNotExist) {
@@ -118,6 +120,8 @@ func (s *Store) peek(ctx context.Context, path string) (*state, error) {
 	if err := s.life.Check(ctx); err != nil {
 		return nil, err
 	}
+	s.takeTurn()
+	defer s.endTurn()
 	st, err := s.loadUnlocked(path)
 	if driver.IsRefusal(err) {
 		var f *stateFile

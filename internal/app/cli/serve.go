@@ -60,11 +60,12 @@ On any address but loopback it needs a bearer token, from --token-file or $` + t
 				if err != nil {
 					return err
 				}
+				capacity := daemon.CapacityFor(1)
 				handler := server.New(r.ctx, server.Config{
 					Client: r.client, Metrics: r.metrics, Access: access,
-					Limits: admission.Limits{MaxWaiters: int(f.maxWaiters), MaxWaitersPerName: int(f.maxWaitersPerName)},
+					Limits: admission.Limits{MaxWaiters: int(f.maxWaiters), MaxWaitersPerName: int(f.maxWaitersPerName), MaxRequests: capacity.Requests},
 				})
-				return r.serve(serveDrain, daemon.Site{Listener: listener, Handler: handler, TLS: tlsConfig})
+				return r.serve(serveDrain, daemon.Site{Listener: listener, Handler: handler, TLS: tlsConfig, Capacity: capacity})
 			})
 		},
 	}

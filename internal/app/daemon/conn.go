@@ -15,11 +15,7 @@ import (
 // machine has gone.
 func Listen(ctx context.Context, address string) (net.Listener, error) {
 	config := net.ListenConfig{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: time.Second, Count: 5}}
-	plain, err := config.Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	return listener{plain.(*net.TCPListener)}, nil
+	return config.Listen(ctx, "tcp", address)
 }
 
 // LimitSilence makes a request's connection fail as soon while it is written to as
@@ -40,19 +36,15 @@ func CutOff(ctx context.Context) bool {
 	return c != nil && c.cutOff.Load()
 }
 
-type listener struct{ *net.TCPListener }
-
-func (l listener) Accept() (net.Conn, error) {
-	accepted, err := l.AcceptTCP()
-	if err != nil {
-		return nil, err
-	}
-	return &conn{TCPConn: accepted}, nil
-}
-
 type conn struct {
 	*net.TCPConn
 	cutOff atomic.Bool
+	vacate func() // gives its place to the next connection
+}
+
+func (c *conn) Close() error {
+	defer c.vacate()
+	return c.TCPConn.Close()
 }
 
 func (c *conn) Read(p []byte) (int, error) {

@@ -30,9 +30,10 @@ func Address(text string) (string, error) {
 
 // A Site is a handler on a port.
 type Site struct {
-	Listener net.Listener
+	Listener net.Listener // from Listen
 	Handler  http.Handler
 	TLS      *tls.Config // nil for plain HTTP
+	Capacity Capacity
 }
 
 // Serve serves until ctx ends. It then accepts no more connections, and waits up
@@ -48,11 +49,12 @@ func Serve(ctx context.Context, logger *slog.Logger, drain time.Duration, sites 
 			ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		}
 		servers = append(servers, server)
+		listener := newListener(site.Listener, server, site.Capacity.Connections)
 		go func() {
 			if site.TLS != nil {
-				failed <- server.ServeTLS(site.Listener, "", "")
+				failed <- server.ServeTLS(listener, "", "")
 			} else {
-				failed <- server.Serve(site.Listener)
+				failed <- server.Serve(listener)
 			}
 		}()
 	}

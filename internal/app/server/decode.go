@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/app/wire"
 	"github.com/holdfast-lock/holdfast/internal/duration"
+	"github.com/holdfast-lock/holdfast/internal/http/admission"
 	"github.com/holdfast-lock/holdfast/internal/http/problem"
 )
 
@@ -26,14 +27,20 @@ func (s *seconds) UnmarshalJSON(data []byte) error {
 	return err
 }
 
+// decodeForHolder reads a request about a lock that is held, which no crowd of new
+// callers may keep out.
+func (s *server) decodeForHolder(w http.ResponseWriter, r *http.Request, request any) error {
+	body := s.holdersGate.Body(w, r)
+	defer body.Free()
+	return decode(r, body, request)
+}
+
 // decode reads any of the API's request types.
-func (s *server) decode(w http.ResponseWriter, r *http.Request, request any) error {
+func decode(r *http.Request, body *admission.Body, request any) error {
 	// A web page cannot send this type to another origin without asking first.
 	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/json" {
 		return problem.MediaType.New("send the body with Content-Type: application/json")
 	}
-	body := s.gate.Body(w, r)
-	defer body.Free()
 	data, err := body.Bytes()
 	if err != nil {
 		return err

@@ -29,11 +29,13 @@ func (s *server) hold(w http.ResponseWriter, r *http.Request) error {
 		// Off by default, since a caller that is busy working never reads them.
 		Heartbeat bool `json:"heartbeat"`
 	}
-	if err := s.decode(w, r, &request); err != nil {
+	body := s.gate.Body(w, r)
+	defer body.Free()
+	if err := decode(r, body, &request); err != nil {
 		return err
 	}
 	renewed := make(chan struct{}, 1)
-	lease, err := s.take(r, request.lockRequest, holdfast.OnRenew(func(time.Time) {
+	lease, err := s.take(r, body, request.lockRequest, holdfast.OnRenew(func(time.Time) {
 		if request.Heartbeat {
 			select {
 			case renewed <- struct{}{}:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/app/wire"
+	"github.com/holdfast-lock/holdfast/internal/http/admission"
 	"github.com/holdfast-lock/holdfast/internal/http/problem"
 )
 
@@ -50,13 +51,16 @@ func (l lockRequest) options() []holdfast.Option {
 }
 
 // take waits for a lock for as long as its caller and the server are both there.
-func (s *server) take(r *http.Request, request lockRequest, opts ...holdfast.Option) (*holdfast.Lease, error) {
+func (s *server) take(r *http.Request, body *admission.Body, request lockRequest, opts ...holdfast.Option) (*holdfast.Lease, error) {
 	opts = append(request.options(), opts...)
 	if err := s.client.Check(request.Name, opts...); err != nil {
 		return nil, err
 	}
 	if time.Duration(request.Wait) > maxWait {
 		return nil, problem.Invalid.New("the wait may be at most 1h")
+	}
+	if err := body.Admit(); err != nil {
+		return nil, err
 	}
 	if err := s.gate.Enter(request.Name); err != nil {
 		return nil, err
@@ -78,10 +82,12 @@ func (s *server) take(r *http.Request, request lockRequest, opts ...holdfast.Opt
 
 func (s *server) acquire(w http.ResponseWriter, r *http.Request) error {
 	var request lockRequest
-	if err := s.decode(w, r, &request); err != nil {
+	body := s.gate.Body(w, r)
+	defer body.Free()
+	if err := decode(r, body, &request); err != nil {
 		return err
 	}
-	lease, err := s.take(r, request, holdfast.WithoutRenewal())
+	lease, err := s.take(r, body, request, holdfast.WithoutRenewal())
 	if err != nil {
 		return err
 	}
@@ -95,7 +101,7 @@ func (s *server) renew(w http.ResponseWriter, r *http.Request) error {
 		Handle string   `json:"handle"`
 		TTL    *seconds `json:"ttl"`
 	}
-	if err := s.decode(w, r, &request); err != nil {
+	if err := s.decodeForHolder(w, r, &request); err != nil {
 		return err
 	}
 	opts := []holdfast.Option{holdfast.WithoutRenewal()}
@@ -119,7 +125,7 @@ type releaseRequest struct {
 
 func (s *server) release(w http.ResponseWriter, r *http.Request) error {
 	var request releaseRequest
-	if err := s.decode(w, r, &request); err != nil {
+	if err := s.decodeForHolder(w, r, &request); err != nil {
 		return err
 	}
 	// A caller who hangs up has still said how its work ended.

@@ -28,7 +28,8 @@ type Config struct {
 
 type server struct {
 	client *holdfast.Client
-	gate   *admission.Gate
+	// gate is for callers who ask for a lock, and holdersGate for those who have one.
+	gate, holdersGate *admission.Gate
 	// running ends when the server begins to shut down.
 	running context.Context
 }
@@ -40,7 +41,7 @@ const maxBody = 512 << 10
 // that are tied to a connection are left to expire.
 func New(running context.Context, c Config) http.Handler {
 	c.Limits.MaxBody = maxBody
-	s := &server{client: c.Client, gate: admission.NewGate(c.Limits), running: running}
+	s := &server{client: c.Client, gate: admission.NewGate(c.Limits), holdersGate: admission.NewGate(c.Limits), running: running}
 	type endpoint struct {
 		method string
 		serve  func(http.ResponseWriter, *http.Request) error

@@ -1,9 +1,12 @@
-// Package admission bounds the memory that waiting HTTP requests can take.
+// Package admission bounds the memory and the connections that HTTP requests take while
+// they wait for locks or hold them.
 package admission
 
 import (
 	"cmp"
+	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/holdfast-lock/holdfast/internal/http/problem"
 )
@@ -11,9 +14,10 @@ import (
 // Limits are those of one process. A zero field takes its default.
 type Limits struct {
 	MaxBody           int64
-	MaxBuffered       int64 // of all bodies together
+	MaxBuffered       int64 // of all bodies and headers together
 	MaxWaiters        int
 	MaxWaitersPerName int
+	MaxRequests       int // that wait or hold; by default any number
 }
 
 // The defaults.
@@ -26,32 +30,41 @@ const (
 
 // A Gate enforces limits. It is safe for concurrent use.
 type Gate struct {
-	limits Limits
+	limits atomic.Pointer[Limits]
 
 	mu       sync.Mutex
 	buffered int64
+	requests int
 	waiters  int
 	byName   map[string]int
 }
 
 // NewGate returns a gate.
 func NewGate(l Limits) *Gate {
+	g := &Gate{byName: map[string]int{}}
+	g.SetLimits(l)
+	return g
+}
+
+// SetLimits applies to the requests that come next.
+func (g *Gate) SetLimits(l Limits) {
 	l.MaxBody = cmp.Or(l.MaxBody, DefaultMaxBody)
 	l.MaxBuffered = cmp.Or(l.MaxBuffered, max(DefaultMaxBuffered, 4*l.MaxBody))
 	l.MaxWaiters = cmp.Or(l.MaxWaiters, DefaultMaxWaiters)
 	l.MaxWaitersPerName = cmp.Or(l.MaxWaitersPerName, DefaultMaxWaitersPerName)
-	return &Gate{limits: l, byName: map[string]int{}}
+	l.MaxRequests = cmp.Or(l.MaxRequests, math.MaxInt)
+	g.limits.Store(&l)
 }
 
 // Enter counts a request that is asking for a name, until it calls Leave.
 func (g *Gate) Enter(name string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch {
-	case g.byName[name] >= g.limits.MaxWaitersPerName:
-		return problem.Overloaded.New("%d requests are waiting for this lock already", g.limits.MaxWaitersPerName)
-	case g.waiters >= g.limits.MaxWaiters:
-		return problem.Overloaded.New("%d requests are waiting for locks already", g.limits.MaxWaiters)
+	switch limits := g.limits.Load(); {
+	case g.byName[name] >= limits.MaxWaitersPerName:
+		return problem.Overloaded.New("%d requests are waiting for this lock already", limits.MaxWaitersPerName)
+	case g.waiters >= limits.MaxWaiters:
+		return problem.Overloaded.New("%d requests are waiting for locks already", limits.MaxWaiters)
 	}
 	g.waiters++
 	g.byName[name]++
@@ -68,13 +81,17 @@ func (g *Gate) Leave(name string) {
 	}
 }
 
-// reserve takes n bytes of the budget, or returns them if n is negative.
-func (g *Gate) reserve(n int64) bool {
+// reserve takes a share of the budget, or returns one if the numbers are negative.
+func (g *Gate) reserve(bytes int64, requests int) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if n > 0 && g.buffered+n > g.limits.MaxBuffered {
-		return false
+	switch limits := g.limits.Load(); {
+	case bytes > 0 && g.buffered+bytes > limits.MaxBuffered:
+		return problem.Overloaded.New("the requests that wait for locks have used up their %d bytes", limits.MaxBuffered)
+	case requests > 0 && g.requests >= limits.MaxRequests:
+		return problem.Overloaded.New("%d requests wait for locks or hold them, and the limit on open files allows no more", g.requests)
 	}
-	g.buffered += n
-	return true
+	g.buffered += bytes
+	g.requests += requests
+	return nil
 }

@@ -25,6 +25,7 @@ type Body struct {
 	data     []byte
 	err      error
 	reserved int64
+	admitted int // 0 or 1
 }
 
 // Body returns the body of a request. The caller must call Free.
@@ -78,10 +79,27 @@ func (p *peeker) Read(into []byte) (int, error) {
 	return n, err
 }
 
-// Free returns the body's share of the budget.
+// Admit charges for the rest of a request that is about to ask for a lock: its
+// headers and its connection. The error is a [*problem.Problem].
+func (b *Body) Admit() error {
+	const mapEntry = 128 // far more than a short header's text
+	size := int64(2 * len(b.r.RequestURI))
+	for name, values := range b.r.Header {
+		for _, value := range values {
+			size += int64(mapEntry + len(name) + len(value))
+		}
+	}
+	if err := b.gate.reserve(size, 1); err != nil {
+		return err
+	}
+	b.reserved, b.admitted = b.reserved+size, 1
+	return nil
+}
+
+// Free returns the request's share of the budget.
 func (b *Body) Free() {
-	b.gate.reserve(-b.reserved)
-	b.reserved = 0
+	_ = b.gate.reserve(-b.reserved, -b.admitted) // only taking can fail
+	b.reserved, b.admitted = 0, 0
 }
 
 func (b *Body) load() ([]byte, error) {
@@ -93,7 +111,7 @@ func (b *Body) load() ([]byte, error) {
 	if b.r.Body == nil || b.r.Body == http.NoBody {
 		return nil, nil
 	}
-	limit := b.gate.limits.MaxBody
+	limit := b.gate.limits.Load().MaxBody
 	tooLarge := func() error { return problem.TooLarge.New("the body may have at most %d bytes", limit) }
 	if b.r.ContentLength > limit {
 		return nil, tooLarge()
@@ -122,8 +140,8 @@ type metered struct {
 
 func (m metered) Read(into []byte) (int, error) {
 	n, err := m.stream.Read(into)
-	if !m.body.gate.reserve(int64(n)) {
-		return 0, problem.Overloaded.New("the bodies of waiting requests have used up their %d bytes", m.body.gate.limits.MaxBuffered)
+	if err := m.body.gate.reserve(int64(n), 0); err != nil {
+		return 0, err
 	}
 	m.body.reserved += int64(n)
 	return n, err

@@ -100,6 +100,9 @@ func (p *Policy) Serve(w http.ResponseWriter, body *admission.Body, name string,
 		err = holdfast.CheckName(name)
 	}
 	if err == nil {
+		err = body.Admit()
+	}
+	if err == nil {
 		err = p.Gate.Enter(name)
 	}
 	if err != nil {

@@ -1,0 +1,5 @@
+//go:build !unix
+
+package daemon
+
+func openFileLimit() int { return 0 }

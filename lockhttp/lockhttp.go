@@ -109,16 +109,28 @@ type Folding struct {
 //	{path:KEY}    from [http.Request.PathValue]
 //	{header:KEY}  hashed if KEY suggests a secret, as Authorization does
 //	{cookie:KEY}  always hashed
+//	{graphql:MUTATION.ARGUMENT}  inline or a variable; other operations are skipped
 //
 // After the key, |hash hashes any value and |int accepts only a whole number and
-// drops its leading zeros. A request in which a value is missing, or appears with
-// two meanings, is refused.
+// drops its leading zeros. A request in which a value appears with two meanings is
+// refused. So is one in which it is missing, unless |optional skips that.
 func Template(text string, folding Folding) (NameFunc, error) {
 	template, err := reqname.Parse(text, reqname.Rules(folding))
 	if err != nil {
 		return nil, err
 	}
+	if len(template.Keys("jwt")) > 0 {
+		return nil, errors.New("only the guard verifies tokens for {jwt:CLAIM}: write a NameFunc that returns your own verified claim")
+	}
 	return func(r *http.Request) (string, error) {
-		return template.Name(reqname.Request{Request: r, Bytes: sync.OnceValues(func() ([]byte, error) { return io.ReadAll(r.Body) })})
+		names, err := template.Names(reqname.Request{
+			Request: r,
+			Bytes:   sync.OnceValues(func() ([]byte, error) { return io.ReadAll(r.Body) }),
+			Segment: func(key string) []string { return []string{r.PathValue(key)} },
+		}, reqname.Strict)
+		if len(names) == 0 {
+			return "", cmp.Or(err, ErrSkip)
+		}
+		return names[0], nil
 	}, nil
 }

@@ -37,7 +37,7 @@ func WithOptionalKey() Option { return func(c *config) { c.policy.KeyOptional = 
 // Limits bound the memory of one middleware. A zero field takes its default.
 type Limits struct {
 	MaxBody           int64 // bytes in one body: 1 MiB
-	MaxBuffered       int64 // bytes in all bodies and headers together: 128 MiB
+	MaxBuffered       int64 // bytes in all bodies, and in headers beyond 4 KiB: 128 MiB
 	MaxWaiters        int   // requests waiting for a lock: 10,000
 	MaxWaitersPerName int   // and for any one name: 5,000
 }

@@ -133,10 +133,9 @@ func (g *Guard) choose(r reqname.Request) (*route, string, error) {
 		chosen = candidates[i]
 	}
 
-	for key, value := range captured[chosen] {
-		r.SetPathValue(key, value)
-	}
-	name, err := chosen.name.Name(r)
+	r.Segment = func(key string) []string { return []string{captured[chosen][key]} }
+	names, err := chosen.name.Names(r, reqname.Strict)
+	name := strings.Join(names, "")
 	switch {
 	case otherMethod && errors.Is(err, reqname.ErrMissing) && isReading(r.Method):
 		return nil, "", nil // the page with the empty form
@@ -152,7 +151,7 @@ func isReading(method string) bool {
 
 // methodsOf returns every method that a framework might take the request to have.
 func methodsOf(r reqname.Request) ([]string, error) {
-	methods, err := reqname.FormValues(r, "_method")
+	methods, err := r.FormValues("_method")
 	for name, values := range r.Header {
 		switch reqname.HeaderKey(name) {
 		case "X_HTTP_METHOD_OVERRIDE", "X_HTTP_METHOD", "X_METHOD_OVERRIDE":

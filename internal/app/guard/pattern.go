@@ -185,7 +185,7 @@ func (p pattern) match(r reqname.Request, paths [][]segment) (map[string]string,
 }
 
 func matchParameter(r reqname.Request, key string, want []segment, values map[string]string) (bool, error) {
-	given, err := reqname.FormValues(r, key)
+	given, err := r.FormValues(key)
 	if err != nil {
 		return false, err
 	}

@@ -11,8 +11,12 @@ import (
 	"github.com/holdfast-lock/holdfast/internal/http/problem"
 )
 
-// bodyTimeout bounds the upload of a body that is buffered.
-const bodyTimeout = 30 * time.Second
+const (
+	// bodyTimeout bounds the upload of a body that is buffered.
+	bodyTimeout = 30 * time.Second
+	// ordinaryHeaders is what a request's headers may take unmetered. The limit on waiters bounds that.
+	ordinaryHeaders = 4 << 10
+)
 
 // A Body is a request's body, which it buffers when first asked to. Until then the
 // request can still be passed on as a stream. It is for one goroutine.
@@ -89,6 +93,7 @@ func (b *Body) Admit() error {
 			size += int64(mapEntry + len(name) + len(value))
 		}
 	}
+	size = max(size-ordinaryHeaders, 0)
 	if err := b.gate.reserve(size, 1); err != nil {
 		return err
 	}

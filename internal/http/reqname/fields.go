@@ -2,8 +2,6 @@ package reqname
 
 import (
 	"encoding/hex"
-	"errors"
-	"net/http"
 	"slices"
 	"strings"
 )
@@ -11,11 +9,12 @@ import (
 // A reading is a value that some application could take for the wanted one.
 type reading struct {
 	value string
-	// doubtful is set if most applications would not see it. It must then agree
-	// with the other readings, but is not enough alone.
+	// doubtful is set if most applications would not see it.
 	doubtful bool
 	// notText is set for an array, an object or a file.
 	notText bool
+	// above is set for a field that would hold the wanted one, if it were not text.
+	above bool
 }
 
 // fieldPath splits a field's name as PHP does: "a.b[c]" is the key c of a_b.
@@ -44,16 +43,48 @@ func fieldPath(name string) []string {
 
 // match reports whether a field bears on the wanted path: it is that field, or a
 // parent or child that would replace it.
-func match(path, wanted []string) (found reading, ok bool) {
+func match(name string, wanted []string) (found reading, ok bool) {
+	path := fieldPath(name)
 	shared := min(len(path), len(wanted))
 	// An empty key appends to an array, and so can land on any number.
 	same := func(key, want string) bool {
 		return strings.EqualFold(key, want) || (key == "" && strings.Trim(want, "0123456789") == "")
 	}
-	if !slices.EqualFunc(path[:shared], wanted[:shared], same) {
+	if slices.EqualFunc(path[:shared], wanted[:shared], same) && (len(path) == len(wanted) || isOrdinary(name)) {
+		return reading{doubtful: !slices.Equal(path, wanted), notText: len(path) != len(wanted), above: len(path) < len(wanted)}, true
+	}
+	if len(wanted) > 1 && strings.EqualFold(path[0], strings.Join(wanted, "_")) { // a.b, which some read as a[b]
+		return reading{doubtful: true}, strings.Contains(name, ".")
+	}
+	if isOrdinary(name) {
 		return found, false
 	}
-	return reading{doubtful: !slices.Equal(path, wanted), notText: len(path) != len(wanted)}, true
+
+	// Every parser makes something else of stray brackets, so any name with the wanted keys counts.
+	keys, missing := 0, wanted
+	for key := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '[' || r == ']' || r < ' ' }) {
+		if key = strings.TrimSpace(key); key != "" {
+			keys++
+		}
+		if len(missing) > 0 && (strings.EqualFold(key, missing[0]) || strings.EqualFold(fieldPath(key)[0], missing[0])) {
+			missing = missing[1:]
+		}
+	}
+	return reading{doubtful: true, notText: keys > len(wanted)}, len(missing) == 0
+}
+
+// isOrdinary reports whether a field's name is like a, a[b] or a[][b].
+func isOrdinary(name string) bool {
+	inside, closed := false, false
+	for i, c := range []byte(name) {
+		switch {
+		case c < ' ', c == '[' && (inside || i == 0), c == ']' && !inside, c != '[' && closed:
+			return false
+		case c == '[' || c == ']':
+			inside, closed = c == '[', c == ']'
+		}
+	}
+	return !inside
 }
 
 // unescape is lenient, as PHP is: a stray % stays. Go's parser would drop the pair.
@@ -78,7 +109,14 @@ func unescape(text string) string {
 
 func pairReading(pair string, wanted []string, doubtful bool) []reading {
 	key, value, _ := strings.Cut(pair, "=")
-	found, ok := match(fieldPath(unescape(key)), wanted)
+	if end := strings.Index(pair, "]="); end > len(key) { // Express ends the name there
+		return append(namedReading(key, value, wanted, doubtful), namedReading(pair[:end+1], pair[end+2:], wanted, true)...)
+	}
+	return namedReading(key, value, wanted, doubtful)
+}
+
+func namedReading(key, value string, wanted []string, doubtful bool) []reading {
+	found, ok := match(unescape(key), wanted)
 	if !ok || key == "" {
 		return nil
 	}
@@ -89,9 +127,9 @@ func pairReading(pair string, wanted []string, doubtful bool) []reading {
 func formReadings(form string, wanted []string, doubtful bool) (found []reading) {
 	for pair := range strings.SplitSeq(form, "&") {
 		found = add(found, pairReading(pair, wanted, doubtful)...)
-		// Some servers split at semicolons too.
-		if _, rest, has := strings.Cut(pair, ";"); has {
-			for piece := range strings.SplitSeq(rest, ";") {
+		// Some servers end a field at these too.
+		if strings.ContainsAny(pair, ";#\x00") {
+			for piece := range strings.FieldsFuncSeq(pair, func(r rune) bool { return r == ';' || r == '#' || r == 0 }) {
 				found = add(found, pairReading(piece, wanted, true)...)
 			}
 		}
@@ -99,128 +137,24 @@ func formReadings(form string, wanted []string, doubtful bool) (found []reading)
 	return found
 }
 
+const mostReadings = 32
+
 // add keeps a body of endless repeats from taking more memory than it has bytes.
 func add(found []reading, more ...reading) []reading {
-	const most = 32
 	for _, r := range more {
 		switch {
-		case len(found) < most:
+		case len(found) < mostReadings:
 			found = append(found, r)
-		case len(found) == most:
+		case len(found) == mostReadings:
 			found = append(found, reading{notText: true})
 		}
 	}
 	return found
 }
 
-func cookieReadings(r *http.Request, wanted []string) (found []reading) {
-	for _, line := range r.Header.Values("Cookie") {
-		for pair := range strings.SplitSeq(line, ";") {
-			for _, cookie := range pairReading(strings.TrimSpace(pair), wanted, false) {
-				cookie.value = strings.Trim(cookie.value, `"`)
-				found = add(found, cookie)
-			}
-		}
+func doubted(found []reading) []reading {
+	for i := range found {
+		found[i].doubtful = true
 	}
 	return found
-}
-
-// HeaderKey returns a header's name as CGI makes it, in which X-User and x_user
-// are the same.
-func HeaderKey(name string) string {
-	return strings.Map(func(r rune) rune {
-		if !isAlphanumeric(r) {
-			return '_'
-		}
-		return r
-	}, strings.ToUpper(name))
-}
-
-func headerReadings(r *http.Request, wanted string) (found []reading) {
-	key := HeaderKey(wanted)
-	if key == "HOST" {
-		return []reading{{value: r.Host}}
-	}
-	for name, values := range r.Header {
-		if HeaderKey(name) == key {
-			for _, value := range values {
-				found = add(found, reading{value: value, doubtful: !strings.EqualFold(name, wanted)})
-			}
-		}
-	}
-	return found
-}
-
-func paramReadings(r Request, key string) ([]reading, error) {
-	wanted := fieldPath(key)
-	found := formReadings(r.URL.RawQuery, wanted, false)
-	// Without a php.ini, a cookie of the same name wins in $_REQUEST.
-	for _, cookie := range cookieReadings(r.Request, wanted) {
-		cookie.doubtful = true
-		found = append(found, cookie)
-	}
-	inBody, err := bodyReadings(r, key)
-	return append(found, inBody...), err
-}
-
-const (
-	formType      = "application/x-www-form-urlencoded"
-	multipartType = "multipart/form-data"
-)
-
-// mediaType ends at the first space, comma or semicolon, as in PHP.
-func mediaType(contentType string) string {
-	if end := strings.IndexAny(contentType, " ,;"); end >= 0 {
-		contentType = contentType[:end]
-	}
-	return strings.ToLower(contentType)
-}
-
-// bodyReadings does not trust the declared type, since applications decode the raw
-// body as they see fit.
-func bodyReadings(r Request, key string) ([]reading, error) {
-	body, err := r.Bytes()
-	if err != nil || len(body) == 0 {
-		return nil, err
-	}
-	if len(headerReadings(r.Request, "Content-Type")) > 1 {
-		return nil, errors.New("the request has more than one Content-Type")
-	}
-	contentType := r.Header.Get("Content-Type")
-	declared := mediaType(contentType)
-	if strings.HasPrefix(declared, "multipart/") {
-		return multipartReadings(contentType, body, fieldPath(key))
-	}
-
-	found, err := jsonReadings(body, key)
-	if strings.HasSuffix(declared, "json") {
-		return found, err
-	}
-	if errors.Is(err, errTooDeep) {
-		return nil, err
-	}
-	return append(found, formReadings(string(body), fieldPath(key), declared != formType)...), nil
-}
-
-// FormValues returns every value that a form field may have, for routing. It reads
-// the body only if that is a form.
-func FormValues(r Request, key string) ([]string, error) {
-	found := formReadings(r.URL.RawQuery, fieldPath(key), false)
-	if slices.ContainsFunc(headerReadings(r.Request, "Content-Type"), func(contentType reading) bool {
-		return mediaType(contentType.value) == formType || mediaType(contentType.value) == multipartType
-	}) {
-		inBody, err := bodyReadings(r, key)
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, inBody...)
-	}
-	values := make([]string, len(found))
-	for i, f := range found {
-		if f.notText {
-			return nil, errors.New("the parameter " + key + " must be one plain value")
-		}
-		values[i] = f.value
-	}
-	return values, nil
 }

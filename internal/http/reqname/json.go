@@ -18,19 +18,32 @@ var (
 	errTooDeep = errors.New("the JSON body is nested too deeply")
 )
 
-// jsonReadings walks the tokens, because a decoder would hide a repeated key. With
-// an error it still returns what came before, which a lenient decoder would use.
+// looksLikeJSON sees through UTF-16 and UTF-32, which Python's decoder takes unasked.
+func looksLikeJSON(body []byte) bool {
+	for _, c := range body {
+		if !strings.Contains(" \t\r\n\x00\xef\xbb\xbf\xfe\xff", string([]byte{c})) {
+			return c == '{' || (c == '[' && json.Valid(body))
+		}
+	}
+	return false
+}
+
+// jsonPath splits a key. JSON keys are not mangled as form fields are.
+func jsonPath(key string) []string { return strings.Split(strings.ReplaceAll(key, "]", ""), "[") }
+
+// jsonReadings walks the tokens, because a decoder would hide a repeated key.
 func jsonReadings(body []byte, key string) ([]reading, error) {
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
 	decoder.UseNumber()
-	// JSON keys are not mangled as form fields are.
-	wanted := strings.Split(strings.ReplaceAll(key, "]", ""), "[")
-	w := jsonWalk{decoder: decoder, wanted: wanted}
+	w := jsonWalk{decoder: decoder, wanted: jsonPath(key)}
 	if err := w.value(nil); err != nil {
-		return w.found, err
+		return nil, err
 	}
 	if _, err := decoder.Token(); err != io.EOF {
-		return w.found, errNotJSON
+		return nil, errNotJSON
+	}
+	if len(w.found) == 0 {
+		return doubted(w.unwrapped), nil
 	}
 	return w.found, nil
 }
@@ -39,6 +52,8 @@ type jsonWalk struct {
 	decoder *json.Decoder
 	wanted  []string
 	found   []reading
+	// unwrapped are the readings of b for a[b]. Rails wraps a body in its model's name.
+	unwrapped []reading
 }
 
 func (w *jsonWalk) value(path []string) error {
@@ -46,17 +61,11 @@ func (w *jsonWalk) value(path []string) error {
 	if err != nil {
 		return errNotJSON
 	}
-	if slices.EqualFunc(path, w.wanted, strings.EqualFold) {
-		found := reading{doubtful: !slices.Equal(path, w.wanted)}
-		switch value := token.(type) {
-		case string:
-			found.value = value
-		case json.Number: // 7.0 and 7e0 are 7 to most applications
-			found.value, found.notText = value.String(), strings.Trim(value.String(), "0123456789") != ""
-		default:
-			found.notText = true
-		}
-		w.found = add(w.found, found)
+	switch {
+	case slices.EqualFunc(path, w.wanted, strings.EqualFold):
+		w.found = add(w.found, tokenReading(token, !slices.Equal(path, w.wanted)))
+	case len(w.wanted) == 2 && slices.Equal(path, w.wanted[1:]):
+		w.unwrapped = add(w.unwrapped, tokenReading(token, true))
 	}
 
 	opening, nested := token.(json.Delim)
@@ -82,4 +91,18 @@ func (w *jsonWalk) value(path []string) error {
 		return errNotJSON
 	}
 	return nil
+}
+
+func tokenReading(token json.Token, doubtful bool) reading {
+	found := reading{doubtful: doubtful}
+	switch value := token.(type) {
+	case nil:
+	case string:
+		found.value = value
+	case json.Number: // 7.0 and 7e0 are 7 to most applications
+		found.value, found.notText = value.String(), strings.Trim(value.String(), "0123456789") != ""
+	default:
+		found.notText = true
+	}
+	return found
 }

@@ -2,9 +2,10 @@ package reqname
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
-	"io"
-	"mime/multipart"
+	"fmt"
 	"regexp"
 	"strings"
 	"sync"
@@ -14,48 +15,132 @@ import (
 // forms that browsers and HTTP libraries write are accepted.
 var (
 	plainContentType = sync.OnceValue(func() *regexp.Regexp {
-		const charset = `(?i:; ?charset=(?:utf-8|iso-8859-1))?`
-		return regexp.MustCompile(`^(?i:multipart/form-data)` + charset + `; ?boundary=(?:([\w.+=/-]+)|"([\w.+=/-]+)")` + charset + `$`)
+		const charset = `(?i:; *charset=[\w-]+)?`
+		return regexp.MustCompile(`^(?i:multipart/form-data)` + charset + `; *boundary=(?:([\w.+=/-]{1,200})|"([\w.+=/-]{1,200})")` + charset + `$`)
+	})
+	plainHead = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^\r?\n((?:[\w-]+:[^\r\n]*\r?\n)+)\r?\n`)
 	})
 	plainDisposition = sync.OnceValue(func() *regexp.Regexp {
-		const word = `(?:"([^"\\]*)"|([\w.-]+))`
-		return regexp.MustCompile(`^form-data; ?name=` + word + `(; ?filename=` + word + `(?:; ?filename\*=[\w.%-]+''[\w.%-]*)?)?$`)
+		return regexp.MustCompile(`(?m)^(?i:content-disposition): *form-data; ?name=(?:"([^"\\\r\n]*)"|([\w.-]+))(?:;|\r?$)`)
 	})
+	anyName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\bname[\s*\d]*=`) })
 
 	errUnusualMultipart = errors.New("the multipart body is malformed or in an unusual form")
 )
 
-func multipartReadings(contentType string, body []byte, wanted []string) (found []reading, _ error) {
-	quoted := plainContentType().FindStringSubmatch(contentType)
-	if quoted == nil {
+// A partReader is given the pieces of a multipart body between its delimiters. It takes
+// a delimiter for one wherever that stands, since some parser would.
+type partReader struct {
+	delimiter    string
+	begun, ended bool
+}
+
+func newPartReader(contentType string) (*partReader, error) {
+	boundary := plainContentType().FindStringSubmatch(contentType)
+	if boundary == nil {
 		return nil, errUnusualMultipart
 	}
-	boundary := quoted[1] + quoted[2]
-	reader := multipart.NewReader(bytes.NewReader(body), boundary)
-	for parts := 0; ; parts++ {
-		part, err := reader.NextRawPart()
-		// A delimiter that Go passed over may begin a part for another parser.
-		if err == io.EOF && bytes.Count(body, []byte("--"+boundary)) == parts+1 { //nolint:errorlint // a wrapped EOF is a body cut short
-			return found, nil
-		}
-		if err != nil {
-			return nil, errUnusualMultipart
-		}
-		disposition := plainDisposition().FindStringSubmatch(part.Header.Get("Content-Disposition"))
-		if disposition == nil || len(part.Header.Values("Content-Disposition")) != 1 {
-			return nil, errUnusualMultipart
-		}
-		field, ok := match(fieldPath(disposition[1]+disposition[2]), wanted)
-		if !ok {
-			continue
-		}
-		value, err := io.ReadAll(part)
-		if err != nil {
-			return nil, errUnusualMultipart
-		}
-		encoding := strings.ToLower(part.Header.Get("Content-Transfer-Encoding"))
-		field.value = string(value)
-		field.notText = field.notText || disposition[3] != "" || encoding == "base64" || encoding == "quoted-printable"
-		found = add(found, field)
+	return &partReader{delimiter: "--" + boundary[1] + boundary[2]}, nil
+}
+
+// A part is one field of a multipart body.
+type part struct {
+	name, head string // the head is in lower case
+	value      []byte // with the line end that follows it
+}
+
+// next returns a part with no head for the text before the first part or after the last.
+// A piece may be only the start of a long one.
+func (p *partReader) next(piece []byte, whole bool) (part, error) {
+	if p.ended {
+		return part{}, errUnusualMultipart
 	}
+	if p.ended = p.begun && bytes.HasPrefix(piece, []byte("--")); p.ended || !p.begun {
+		p.begun = true
+		if !whole || bytes.ContainsRune(piece, ':') { // Django would read a header there
+			return part{}, errUnusualMultipart
+		}
+		return part{}, nil
+	}
+	head := plainHead().FindSubmatch(piece)
+	if head == nil {
+		return part{}, errUnusualMultipart
+	}
+	name, lower := plainDisposition().FindSubmatch(head[1]), strings.ToLower(string(head[1]))
+	if name == nil || strings.Count(lower, "content-disposition") != 1 || len(anyName().FindAllString(lower, 2)) != 1 {
+		return part{}, errUnusualMultipart
+	}
+	return part{name: string(name[1]) + string(name[2]), head: lower, value: piece[len(head[0]):]}, nil
+}
+
+func (p part) readings(wanted []string) ([]reading, error) {
+	isFile := strings.Contains(p.head, "filename")
+	found, ok := match(p.name, wanted)
+	if !ok || p.name == "" {
+		if isFile {
+			return nil, nil
+		}
+		return nil, p.checkCharset(nil) // Rack decodes the name by it too
+	}
+	value, ended := bytes.CutSuffix(p.value, []byte("\n"))
+	if !ended || strings.Contains(p.head, "base64") || strings.Contains(p.head, "quoted-printable") {
+		return nil, errUnusualMultipart
+	}
+	found.value, found.notText = strings.TrimSuffix(string(value), "\r"), found.notText || isFile
+	return []reading{found}, p.checkCharset([]reading{found})
+}
+
+func (p part) checkCharset(found []reading) error {
+	_, contentType, _ := strings.Cut(p.head, "content-type")
+	for line := range strings.Lines(contentType) {
+		if err := checkCharset(line, found); err != nil && !strings.HasPrefix(line, "content-disposition") {
+			return err
+		}
+	}
+	return nil
+}
+
+func multipartReadings(contentType string, body []byte, wanted []string) (found []reading, _ error) {
+	parts, err := newPartReader(contentType)
+	if err != nil {
+		return nil, err
+	}
+	for piece := range bytes.SplitSeq(body, []byte(parts.delimiter)) {
+		p, err := parts.next(piece, true)
+		if err != nil {
+			return nil, err
+		}
+		more, err := p.readings(wanted)
+		if err != nil {
+			return nil, err
+		}
+		found = add(found, more...)
+	}
+	if !parts.ended {
+		return nil, errUnusualMultipart
+	}
+	return found, nil
+}
+
+// PartsDigest identifies a multipart body whatever its boundary is. It returns "" for any other body.
+func PartsDigest(contentType string, body []byte) string {
+	parts, err := newPartReader(contentType)
+	if err != nil {
+		return ""
+	}
+	sum := sha256.New()
+	for piece := range bytes.SplitSeq(body, []byte(parts.delimiter)) {
+		p, err := parts.next(piece, true)
+		if err != nil {
+			return ""
+		}
+		if p.head != "" {
+			fmt.Fprintf(sum, "%d:%s", len(piece), piece)
+		}
+	}
+	if !parts.ended {
+		return ""
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }

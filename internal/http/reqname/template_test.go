@@ -14,7 +14,8 @@ type sample struct {
 	template, query, contentType, body string
 	header                             http.Header
 	rules                              Rules
-	// want is the name, or ! and a part of the error.
+	use                                Use
+	// want is the names, or ! and a part of the error.
 	want string
 }
 
@@ -29,7 +30,13 @@ func (s sample) name(t *testing.T) (string, error) {
 		r.Header = s.header.Clone()
 	}
 	r.Header.Add("Content-Type", s.contentType)
-	return template.Name(Request{r, func() ([]byte, error) { return []byte(s.body), nil }})
+	names, err := template.Names(Request{
+		Request: r,
+		Bytes:   func() ([]byte, error) { return []byte(s.body), nil },
+		Segment: func(string) []string { return nil },
+		Claim:   func(string) (string, error) { return "", nil },
+	}, s.use)
+	return strings.Join(names, " | "), err
 }
 
 const (

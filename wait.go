@@ -19,6 +19,7 @@ type waiter struct {
 
 	entry entry
 	busy  *BusyError // who had the name when the store last said
+	noted time.Time  // when that was
 }
 
 // take returns an entry that holds. After an error it has left nothing behind.
@@ -184,7 +185,7 @@ func (w *waiter) wait(callerCtx context.Context, answer driver.Answer) (driver.A
 		case failure != nil && !w.outlasts(failure):
 			return answer, unavailable(failure)
 		case !w.mayWait():
-			return answer, w.busy
+			return answer, w.busyNow()
 		}
 	}
 }
@@ -255,8 +256,18 @@ func (w *waiter) renew(ctx context.Context) (answer driver.Answer, err error) {
 }
 
 func (w *waiter) noteHolder(answer driver.Answer) {
-	w.busy = &BusyError{Name: w.name, Foreign: answer.Foreign, QueueFull: answer.QueueFull}
+	w.busy, w.noted = &BusyError{Name: w.name, Foreign: answer.Foreign, QueueFull: answer.QueueFull}, time.Now()
 	if answer.Holder != nil {
 		w.busy.Holder = new(entryOf(*answer.Holder))
 	}
+}
+
+// busyNow counts down a keep time, which nobody renews, to the end of the wait.
+func (w *waiter) busyNow() *BusyError {
+	if w.busy.Holder != nil && w.busy.Holder.Released {
+		holder := *w.busy.Holder
+		holder.Left = max(holder.Left-time.Since(w.noted), 0)
+		w.busy.Holder = &holder
+	}
+	return w.busy
 }

@@ -56,9 +56,9 @@ func Once(client *holdfast.Client, name NameFunc, keep time.Duration, opts ...Op
 // caller, since whoever has the same text and key gets the stored response. It
 // becomes part of a lock's name, so it should be no secret.
 //
-// Every response is stored but 408, 429 and 503, which ask for a retry, and 502 and
-// 504, which leave the outcome unknown. Set-Cookie is never stored. The repeat of a
-// response over [holdfast.MaxResultSize] gets 409.
+// Every response is stored but those that turn a request away unrun, such as 401, 403,
+// 429 and 503, and 502 and 504, which leave the outcome unknown. Set-Cookie is never
+// stored. The repeat of a response over [holdfast.MaxResultSize] gets 409.
 func Idempotency(client *holdfast.Client, caller NameFunc, keep time.Duration, opts ...Option) func(http.Handler) http.Handler {
 	return middleware(httplock.Policy{Client: client, Mode: httplock.Idempotent, Keep: keep}, caller, opts)
 }
@@ -82,13 +82,22 @@ func middleware(policy httplock.Policy, nameOf NameFunc, opts []Option) func(htt
 			if err == nil {
 				err = holdfast.CheckName(name)
 			}
+			if err == nil && c.policy.Skips(r) {
+				err = ErrSkip
+			}
+			var claim httplock.Claim
+			if err == nil {
+				claim, err = c.policy.Claim(r, name)
+			}
 			switch err = cmp.Or(body.Err(), err); {
 			case errors.Is(err, ErrSkip):
 				next.ServeHTTP(w, body.Request())
 			case err != nil:
 				problem.Of(err).Write(w)
 			default:
-				c.policy.Serve(w, body, name, next)
+				if refusal := httplock.Serve(w, body, []httplock.Claim{claim}, next); refusal != nil {
+					refusal.Write(w)
+				}
 			}
 		})
 	}
@@ -126,7 +135,7 @@ func Template(text string, folding Folding) (NameFunc, error) {
 		names, err := template.Names(reqname.Request{
 			Request: r,
 			Bytes:   sync.OnceValues(func() ([]byte, error) { return io.ReadAll(r.Body) }),
-			Segment: func(key string) []string { return []string{r.PathValue(key)} },
+			Segment: r.PathValue,
 		}, reqname.Strict)
 		if len(names) == 0 {
 			return "", cmp.Or(err, ErrSkip)

@@ -69,7 +69,20 @@ func New(config Config) (holdfast.Observer, error) {
 		lost:        counter("holdfast.lost", "Leases that ended before they were released."),
 		storeErrors: counter("holdfast.store.errors", "Requests to the store that failed."),
 	}
+	i.startAtZero()
 	return holdfast.Observer{Acquired: i.acquired, Ended: i.ended, StoreFailed: i.storeFailed}, errors.Join(errs...)
+}
+
+// startAtZero lets an alert see a counter's first rise.
+func (i *instruments) startAtZero() {
+	ctx := context.Background()
+	for _, mode := range []holdfast.Mode{holdfast.ModeExclusive, holdfast.ModeShared, holdfast.ModeCounted} {
+		i.busy.Add(ctx, 0, metric.WithAttributes(modeOf(mode)))
+		i.lost.Add(ctx, 0, metric.WithAttributes(modeOf(mode)))
+	}
+	for _, op := range []string{"join", "renew", "leave", "watch", "inspect", "list", "break", "forget", "diagnose", "ping"} {
+		i.storeErrors.Add(ctx, 0, metric.WithAttributes(attribute.String("holdfast.op", op)))
+	}
 }
 
 func (i *instruments) acquired(ctx context.Context, e holdfast.AcquireEvent) {

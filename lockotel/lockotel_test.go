@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,6 +66,12 @@ func TestWaitsHoldsAndLossesAreMeasuredWithoutNames(t *testing.T) {
 				}
 			}
 		}
+		for _, counter := range []string{"holdfast.lost holdfast.mode=shared", "holdfast.busy holdfast.mode=counted", "holdfast.store.errors holdfast.op=join"} {
+			if _, exists := got[counter]; !exists {
+				t.Errorf("%s does not start at zero", counter)
+			}
+		}
+		maps.DeleteFunc(got, func(name string, value float64) bool { return value == 0 && !strings.Contains(name, "duration") })
 		if want := map[string]float64{
 			"holdfast.wait.duration holdfast.mode=exclusive,holdfast.result=granted": 0,
 			"holdfast.wait.duration holdfast.mode=exclusive,holdfast.result=busy":    2,

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-lock/holdfast"
@@ -42,10 +42,10 @@ type running struct {
 	ctx     context.Context // ends at the first signal; a second one ends the process
 	client  *holdfast.Client
 	logger  *slog.Logger
-	metrics http.Handler
+	metrics *prometheus.Registry
 }
 
-type opener func(context.Context, ...holdfast.ClientOption) (*holdfast.Client, error)
+type opener func(context.Context, *slog.Logger, ...holdfast.ClientOption) (*holdfast.Client, error)
 
 func (f *daemonFlags) run(ctx context.Context, open opener, serve func(running) error) error {
 	var level slog.Level
@@ -60,7 +60,7 @@ func (f *daemonFlags) run(ctx context.Context, open opener, serve func(running) 
 	if err != nil {
 		return exitWith(exitOSError, err)
 	}
-	client, err := open(ctx, opts...)
+	client, err := open(ctx, logger, opts...)
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (r running) listen(what, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func (r running) serve(drain time.Duration, sites ...daemon.Site) error {
+func (r running) serve(drain func() time.Duration, sites ...daemon.Site) error {
 	if err := daemon.Serve(r.ctx, r.logger, drain, sites...); err != nil {
 		return exitWith(exitOSError, err)
 	}

@@ -3,14 +3,18 @@
 package cli
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -206,5 +210,137 @@ func TestDamagedFileHidesNoOtherName(t *testing.T) {
 	for _, text := range []string{"200 OK", "whole", files[0]} {
 		sh.wantPage("http://"+addr+"/v1/list", text)
 		sh.wantPage("http://"+addr+"/", text)
+	}
+}
+
+func TestGuardReloadsOnSIGHUP(t *testing.T) {
+	sh := newShell(t)
+	shop, arrived, finish := slowShop(t)
+	configure := func(text string) {
+		sh.check(os.WriteFile(filepath.Join(sh.dir, "guard.yaml"), []byte("upstream: "+shop+"\n"+text), 0o600))
+	}
+	sh.check(os.WriteFile(filepath.Join(sh.dir, "store"), []byte(sh.store+"\r\n"), 0o600))
+	sh.store = "" // so only the file names it
+	configure("store_file: store\nroutes: [{route: /work, name: job}]")
+	guard, addr := sh.daemon("guard", "--config", "guard.yaml")
+	page := make(chan string)
+	go func() { page <- fetch(http.DefaultClient, "http://"+addr+"/work?slow") }()
+	<-arrived
+	sh.start("run", "--store", fileStore(sh.dir), "-n", "job", "true").wantExit(exitBusy)
+
+	for text, complaint := range map[string]string{
+		"store_file: store\nroutes: [{route: /new}]":                     "needs both a route",
+		"store: redis://127.0.0.1:1\nroutes: [{route: /new, name: job}]": "a change of the store needs a restart",
+	} {
+		configure(text)
+		guard.signal(syscall.SIGHUP)
+		guard.awaitOutput(complaint)
+		sh.wantPage("http://"+addr+"/work", "429")
+		sh.wantPage("http://"+addr+"/new", "200 OK")
+	}
+	configure("store_file: store\nroutes: [{route: /new, name: job}]")
+	guard.signal(syscall.SIGHUP)
+	guard.awaitOutput(`"msg":"reloaded"`)
+	sh.wantPage("http://"+addr+"/new", "429")
+	finish()
+	if got := <-page; got != "200 OK served" {
+		t.Errorf("the request in progress got %s", got)
+	}
+	sh.wantPage("http://"+addr+"/new", "200 OK")
+}
+
+func TestGuardSaysThatItsStoreIsLocal(t *testing.T) {
+	sh := newShell(t)
+	sh.store = ""
+	addr := testserver.Addr(testserver.Port(t))
+	guard := sh.startProgram("env", "HOME="+sh.dir, "XDG_STATE_HOME="+sh.dir, "holdfast", "guard", "--listen", addr, "--upstream", "http://127.0.0.1:1", "--preset", "woocommerce")
+	guard.awaitOutput("guards on other hosts would exclude nothing")
+}
+
+func TestCrowdBeyondTheOpenFileLimitCostsNoLock(t *testing.T) {
+	const limit, crowd = "256", 400
+	var running atomic.Int32
+	finish := make(chan struct{})
+	shop := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		running.Add(1)
+		<-finish
+		_, _ = io.WriteString(w, "served")
+	}))
+	defer shop.Close()
+	sh := newShell(t)
+	addr := testserver.Addr(testserver.Port(t))
+	guard := sh.startProgram("sh", "-c", `ulimit -n `+limit+` && exec holdfast "$@"`, "sh",
+		"guard", "--listen", addr, "--upstream", shop.URL, "--route", "/work", "--name", "{param:n}", "--max-work", "2m")
+	testserver.Await(t, "the guard", testserver.Listening(addr))
+
+	pages := make(chan string, crowd)
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	for n := range crowd {
+		go func() { pages <- fetch(client, fmt.Sprint("http://", addr, "/work?n=", n)) }()
+	}
+	testserver.Await(t, "the crowd", func() error {
+		if int(running.Load())+len(pages) < crowd {
+			return fmt.Errorf("%d are running and %d answered", running.Load(), len(pages))
+		}
+		return nil
+	})
+	close(finish)
+	served := 0
+	for range crowd {
+		if page := <-pages; page == "200 OK served" {
+			served++
+		} else if !strings.Contains(page, "the limit on open files") {
+			t.Fatalf("a request got %s", page)
+		}
+	}
+	guard.signal(syscall.SIGTERM)
+	if guard.wantExit(0); served < 50 {
+		t.Errorf("only %d were served", served)
+	}
+}
+
+func TestServeKeepsItsLocksUnderACrowdBeyondTheOpenFileLimit(t *testing.T) {
+	sh := newShell(t)
+	addr := testserver.Addr(testserver.Port(t))
+	server := sh.startProgram("sh", "-c", `ulimit -n 256 && exec holdfast serve --listen `+addr)
+	testserver.Await(t, "the server", testserver.Listening(addr))
+	var held, refused atomic.Int32
+	var callers sync.WaitGroup
+	const crowd = 400
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	ctx, hangUp := context.WithCancel(t.Context())
+	for n := range crowd {
+		callers.Go(func() {
+			request, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+addr+"/v1/hold", strings.NewReader(fmt.Sprintf(`{"name": "n%d", "ttl": 6}`, n)))
+			request.Header.Set("Content-Type", "application/json")
+			response, err := client.Do(request)
+			if err != nil {
+				t.Error(err)
+				refused.Add(1)
+				return
+			}
+			defer response.Body.Close()
+			if response.StatusCode == http.StatusOK {
+				held.Add(1)
+			} else if refused.Add(1); response.StatusCode != http.StatusTooManyRequests {
+				t.Errorf("a caller got %s", response.Status)
+			}
+			if text, _ := io.ReadAll(response.Body); response.StatusCode == http.StatusOK && ctx.Err() == nil {
+				t.Errorf("a hold ended with %s", text)
+			}
+		})
+	}
+	testserver.Await(t, "the crowd", func() error {
+		if held.Load()+refused.Load() < crowd {
+			return fmt.Errorf("%d hold and %d were refused", held.Load(), refused.Load())
+		}
+		return nil
+	})
+	time.Sleep(7 * time.Second) // past the TTL, so each was renewed
+	hangUp()
+	callers.Wait()
+	server.signal(syscall.SIGTERM)
+	if server.wantExit(0); held.Load() < 100 {
+		t.Errorf("only %d held", held.Load())
 	}
 }

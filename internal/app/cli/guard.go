@@ -6,9 +6,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
-	"time"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -16,17 +18,20 @@ import (
 	"github.com/holdfast-lock/holdfast/internal/app/daemon"
 	"github.com/holdfast-lock/holdfast/internal/app/guard"
 	"github.com/holdfast-lock/holdfast/internal/http/admission"
+	"github.com/holdfast-lock/holdfast/internal/safetext"
 )
 
 type guardFlags struct {
 	daemonFlags
 	configFile, upstream, admin string
-	check                       bool
+	preset                      string
+	check, observe              bool
+	explain                     explainFlags
 	maxBody                     guard.Size
 
-	routeFlags                 *pflag.FlagSet
-	route                      guard.RouteConfig
-	maxWork, once, idempotency durationFlag
+	routeFlags                       *pflag.FlagSet
+	route                            guard.RouteConfig
+	wait, maxWork, once, idempotency durationFlag
 }
 
 func (a *app) guardCommand() *cobra.Command {
@@ -38,50 +43,65 @@ func (a *app) guardCommand() *cobra.Command {
 Another gets 429, at once or after --wait. Other routes pass through untouched.
 
 A name is text with placeholders: {param:KEY} from the query or a form, multipart or JSON body,
-{path:KEY} for a {KEY} segment of the route, {header:KEY} and {cookie:KEY}. Values are trimmed and
-made lower case, and secrets are hashed. The application gets the Holdfast-Token header.`,
+{path:KEY} for a {KEY} segment of the route, {header:KEY}, {cookie:KEY} and {graphql:MUTATION.ARGUMENT}.
+Letter case, accents and spaces are folded, and secrets are hashed. The application gets the
+Holdfast-Token header. SIGHUP reloads the --config file.`,
 		Example: `  holdfast guard --listen 127.0.0.1:8080 --upstream http://127.0.0.1:9000 \
       --route 'POST /redeem.php' --name 'coupon:{param:code}' --wait 2s
-  holdfast guard --config guard.yaml --check`,
+  holdfast guard --upstream unix:/run/shop.sock --preset woocommerce --observe
+  holdfast guard --config guard.yaml --check
+  holdfast guard --config guard.yaml --explain 'POST /redeem.php?code=A'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := f.config(cmd)
-			if err != nil {
-				return err
-			}
-			g, err := guard.New(config)
+			reloads := make(chan os.Signal, 1)
+			signal.Notify(reloads, syscall.SIGHUP) // first, since by default it kills
+			defer signal.Stop(reloads)
+			config, g, err := f.load(cmd)
 			switch {
 			case err != nil:
-				return f.inFile(err)
+				return err
+			case cmd.Flags().Changed("explain"):
+				return f.explain.run(g)
+			case f.explain.data != "" || len(f.explain.headers) > 0:
+				return errors.New("--header and --data apply only with --explain")
 			case f.check:
-				return printLine(fmt.Sprintf("the configuration is valid, with %d guarded route(s)", len(config.Routes)))
+				return checkGuard(g)
 			}
-			return f.run(cmd.Context(), a.open, func(r running) error { return serveGuard(r, g, config) })
+			a.configuredStore = config.Store
+			return f.run(cmd.Context(), a.openForGuard, func(r running) error {
+				return serveGuard(r, g, config, reloads, func() (guard.Config, *guard.Guard, error) { return f.load(cmd) })
+			})
 		},
 	}
 	f.register(cmd, "127.0.0.1:8080")
 	flags := cmd.Flags()
 	flags.StringVar(&f.configFile, "config", "", "read routes and settings from this YAML `FILE`")
 	flags.BoolVar(&f.check, "check", false, "check the configuration and exit")
-	flags.StringVar(&f.upstream, "upstream", "", "the application's `URL`")
+	flags.StringVar(&f.upstream, "upstream", "", "the application's `URL`, or unix:/path for a socket")
+	flags.StringVar(&f.preset, "preset", "", "guard the checkout of a known `APPLICATION`: woocommerce")
+	flags.BoolVar(&f.observe, "observe", false, "lock nothing, and log what would be refused or queued")
+	f.explain.register(flags)
 	flags.StringVar(&f.admin, "admin", "", "serve /metrics and /healthz on this `ADDRESS`")
 	flags.Var(&f.maxBody, "max-body", "the largest body of a guarded request")
 
 	route := pflag.NewFlagSet("route", pflag.ContinueOnError)
 	route.Var(singleFlag{&f.route.Route}, "route", "the `ROUTE` to guard, such as 'POST /redeem.php'")
 	route.Var(singleFlag{&f.route.Name}, "name", "the lock's name, a `TEMPLATE` such as 'coupon:{param:code}'")
-	route.Var((*durationFlag)(&f.route.Wait), "wait", "let a request wait this long for its turn")
+	route.StringArrayVar((*[]string)(&f.route.Names), "names", nil, "in place of --name, one `TEMPLATE` of several that are taken together; repeat it")
+	route.StringSliceVar((*[]string)(&f.route.Host), "host", nil, "guard the route only on this `HOST`; may be repeated")
+	route.Var(&f.wait, "wait", "let a request wait this long for its turn")
 	route.Var(&f.maxWork, "max-work", "how long the application can work on a request")
 	route.Var(&f.once, "once", "answer 409 for this long after a request has succeeded")
 	route.Var(&f.idempotency, "idempotency", "replay the response to a repeated Idempotency-Key for this long")
 	route.BoolVar(&f.route.KeyOptional, "key-optional", false, "with --idempotency: pass on a request that has no key")
 	route.BoolVar(&f.route.Rerun, "rerun", false, "let a request run again after an unknown outcome")
 	route.BoolVar(&f.route.Exact, "exact", false, "take values as they are, with no folding")
-	route.StringVar(&f.route.Allow, "allow", "", "`CHARACTERS` that values may have beside letters, digits and -_.@+")
+	route.StringVar(&f.route.Allow, "allow", "", "`CHARACTERS` that the application tells apart, and that folding must keep")
 	route.StringVar(&f.route.OtherMethods, "other-methods", "", "`guard`, refuse or pass the route's path under other methods")
 	route.IntSliceVar(&f.route.SuccessStatus, "success-status", nil, "the `STATUSES` that mean success (default all below 400)")
 	route.StringVar(&f.route.SuccessBody, "success-body", "", "a `TEXT` that every successful response has")
 	route.StringVar(&f.route.FailureBody, "failure-body", "", "a `TEXT` that only failed responses have")
+	route.StringArrayVar((*[]string)(&f.route.FailureLocation), "failure-location", nil, "a redirect's `TARGET` that means failure, such as /login; may be repeated")
 	flags.AddFlagSet(route)
 	f.routeFlags = route
 	return cmd
@@ -119,6 +139,7 @@ func (f *guardFlags) config(cmd *cobra.Command) (config guard.Config, err error)
 		if config, err = guard.ReadConfig(file); err != nil {
 			return config, f.inFile(err)
 		}
+		config.Dir = filepath.Dir(f.configFile)
 	}
 	given := cmd.Flags().Changed
 	if given("listen") || config.Listen == "" {
@@ -134,6 +155,7 @@ func (f *guardFlags) config(cmd *cobra.Command) (config guard.Config, err error)
 		config.MaxWaitersPerName = int(f.maxWaitersPerName)
 	}
 	config.Upstream, config.Admin = cmp.Or(f.upstream, config.Upstream), cmp.Or(f.admin, config.Admin)
+	config.Preset = cmp.Or(f.preset, config.Preset)
 
 	hasRoute := false
 	f.routeFlags.VisitAll(func(flag *pflag.Flag) { hasRoute = hasRoute || flag.Changed })
@@ -142,6 +164,12 @@ func (f *guardFlags) config(cmd *cobra.Command) (config guard.Config, err error)
 	}
 	if hasRoute {
 		f.route.MaxWork = (*guard.Duration)(&f.maxWork)
+		if given("wait") {
+			f.route.Wait = (*guard.Duration)(&f.wait)
+		}
+		if f.route.Route == "" { // the other flags are for the preset
+			f.route.Preset, config.Preset = config.Preset, ""
+		}
 		if given("once") {
 			f.route.Once = (*guard.Duration)(&f.once)
 		}
@@ -151,31 +179,57 @@ func (f *guardFlags) config(cmd *cobra.Command) (config guard.Config, err error)
 		config.Routes = []guard.RouteConfig{f.route}
 	}
 
+	if f.observe {
+		config.Mode = guard.Observe
+		for i := range config.Routes {
+			config.Routes[i].Mode = ""
+		}
+	}
+
 	if config.Listen, err = daemon.Address(config.Listen); err == nil && config.Admin != "" {
 		config.Admin, err = daemon.Address(config.Admin)
 	}
 	return config, err
 }
 
-func serveGuard(r running, g *guard.Guard, config guard.Config) error {
-	proxy, err := g.Handler(r.ctx, r.client, r.logger)
+// load returns the configuration, whose Store has what store_file holds, and its guard.
+func (f *guardFlags) load(cmd *cobra.Command) (guard.Config, *guard.Guard, error) {
+	config, err := f.config(cmd)
 	if err != nil {
-		return err
+		return config, nil, err
 	}
-	listener, err := r.listen("requests", config.Listen)
-	if err != nil {
-		return err
-	}
-	sites := []daemon.Site{{Listener: listener, Handler: proxy}}
-	if config.Admin != "" {
-		if listener, err = r.listen("metrics and health", config.Admin); err != nil {
-			return err
+	g, err := guard.New(config)
+	if cmd.Flags().Changed("store") {
+		config.Store = ""
+	} else if err == nil && config.StoreFile != "" {
+		if config.Store, err = readSecret(config.Path(config.StoreFile)); err != nil {
+			err = fmt.Errorf("store_file: %w", err)
 		}
-		admin := http.NewServeMux()
-		admin.Handle("GET /metrics", r.metrics)
-		admin.Handle("GET /healthz", daemon.Health(r.client))
-		sites = append(sites, daemon.Site{Listener: listener, Handler: admin})
 	}
-	const timeToRelease = 10 * time.Second
-	return r.serve(g.LongestRequest()+timeToRelease, sites...)
+	if err != nil {
+		return config, nil, f.inFile(err)
+	}
+	return config, g, nil
+}
+
+// readSecret returns the one line of a file.
+func readSecret(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	line := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	if err == nil && (line == "" || strings.ContainsAny(line, "\r\n")) {
+		return "", fmt.Errorf("%s must have exactly one line", path)
+	}
+	return line, err
+}
+
+func checkGuard(g *guard.Guard) error {
+	for _, warning := range g.Warnings {
+		fmt.Fprintln(os.Stderr, "holdfast: warning:", safetext.Line(warning))
+	}
+	enforced, observed := g.Routes()
+	text := fmt.Sprintf("the configuration is valid, with %d guarded route(s)", enforced+observed)
+	if observed > 0 {
+		text += fmt.Sprintf(", of which %d are only observed", observed)
+	}
+	return printLine(text)
 }

@@ -23,9 +23,10 @@ var version string
 
 // app holds the flags that every command has.
 type app struct {
-	storeURL     string
-	storeTimeout durationFlag
-	root         *cobra.Command
+	storeURL        string
+	configuredStore string // by a file, which the flag overrides and which overrides the variable
+	storeTimeout    durationFlag
+	root            *cobra.Command
 }
 
 // Main runs the command and returns its exit code.

@@ -3,9 +3,11 @@
 package cli
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/app/daemon"
 	"github.com/holdfast-lock/holdfast/internal/app/server"
 	"github.com/holdfast-lock/holdfast/internal/http/admission"
@@ -55,17 +58,20 @@ On any address but loopback it needs a bearer token, from --token-file or $` + t
 			if err != nil {
 				return err
 			}
-			return f.run(cmd.Context(), a.openAny, func(r running) error {
+			open := func(ctx context.Context, logger *slog.Logger, opts ...holdfast.ClientOption) (*holdfast.Client, error) {
+				return a.openAny(ctx, append(opts, daemon.LogRefusals(logger))...)
+			}
+			return f.run(cmd.Context(), open, func(r running) error {
 				listener, err := r.listen("the API", address)
 				if err != nil {
 					return err
 				}
 				capacity := daemon.CapacityFor(1)
 				handler := server.New(r.ctx, server.Config{
-					Client: r.client, Metrics: r.metrics, Access: access,
+					Client: r.client, Metrics: daemon.Metrics(r.metrics), Access: access,
 					Limits: admission.Limits{MaxWaiters: int(f.maxWaiters), MaxWaitersPerName: int(f.maxWaitersPerName), MaxRequests: capacity.Requests},
 				})
-				return r.serve(serveDrain, daemon.Site{Listener: listener, Handler: handler, TLS: tlsConfig, Capacity: capacity})
+				return r.serve(func() time.Duration { return serveDrain }, daemon.Site{Listener: listener, Handler: handler, TLS: tlsConfig, Capacity: capacity})
 			})
 		},
 	}

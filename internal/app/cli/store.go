@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ const storeVariable = "HOLDFAST_STORE"
 // namedStore returns the URL that the user gave, or "".
 func (a *app) namedStore() (string, error) {
 	if !a.root.PersistentFlags().Changed("store") {
-		return strings.TrimSpace(os.Getenv(storeVariable)), nil
+		return strings.TrimSpace(cmp.Or(a.configuredStore, os.Getenv(storeVariable))), nil
 	}
 	if strings.TrimSpace(a.storeURL) == "" {
 		return "", errors.New("--store is empty: give a URL such as redis://host:6379, or leave the flag out")

@@ -37,8 +37,8 @@ type Site struct {
 }
 
 // Serve serves until ctx ends. It then accepts no more connections, and waits up
-// to drain for the requests in progress.
-func Serve(ctx context.Context, logger *slog.Logger, drain time.Duration, sites ...Site) error {
+// to drainTime for the requests in progress.
+func Serve(ctx context.Context, logger *slog.Logger, drainTime func() time.Duration, sites ...Site) error {
 	failed := make(chan error, len(sites))
 	var servers []*http.Server
 	for _, site := range sites {
@@ -64,6 +64,7 @@ func Serve(ctx context.Context, logger *slog.Logger, drain time.Duration, sites 
 	case err = <-failed:
 	case <-ctx.Done():
 	}
+	drain := drainTime()
 	logger.Info("draining", "at_most", drain.String())
 	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
 	defer cancel()

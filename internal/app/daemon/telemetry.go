@@ -17,9 +17,8 @@ import (
 	"github.com/holdfast-lock/holdfast/lockotel"
 )
 
-// Telemetry returns the options that make a client report to the log and to a
-// handler for /metrics.
-func Telemetry(logger *slog.Logger) ([]holdfast.ClientOption, http.Handler, error) {
+// Telemetry returns the options that make a client report to the log and to a registry of metrics.
+func Telemetry(logger *slog.Logger) ([]holdfast.ClientOption, *prometheus.Registry, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo(), exporter.WithoutTargetInfo())
@@ -30,16 +29,27 @@ func Telemetry(logger *slog.Logger) ([]holdfast.ClientOption, http.Handler, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	logs := holdfast.Observer{Acquired: func(ctx context.Context, e holdfast.AcquireEvent) {
-		switch {
-		case e.Err == nil:
+	grants := holdfast.Observer{Acquired: func(ctx context.Context, e holdfast.AcquireEvent) {
+		if e.Err == nil && logger.Enabled(ctx, slog.LevelDebug) {
 			logger.DebugContext(ctx, "granted", "name", e.Name, "wait_seconds", time.Since(e.Start).Seconds())
-		case errors.Is(e.Err, holdfast.ErrUnavailable), errors.Is(e.Err, holdfast.ErrUnknownOutcome):
-			logger.WarnContext(ctx, "refused", "name", e.Name, "error", e.Err)
-		default:
-			logger.InfoContext(ctx, "refused", "name", e.Name, "error", e.Err)
 		}
 	}}
-	opts := []holdfast.ClientOption{holdfast.WithLogger(logger), holdfast.WithObserver(metrics), holdfast.WithObserver(logs)}
-	return opts, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), nil
+	return []holdfast.ClientOption{holdfast.WithLogger(logger), holdfast.WithObserver(metrics), holdfast.WithObserver(grants)}, registry, nil
+}
+
+// LogRefusals makes a client log each lock that it did not get.
+func LogRefusals(logger *slog.Logger) holdfast.ClientOption {
+	return holdfast.WithObserver(holdfast.Observer{Acquired: func(ctx context.Context, e holdfast.AcquireEvent) {
+		switch {
+		case errors.Is(e.Err, holdfast.ErrUnavailable), errors.Is(e.Err, holdfast.ErrUnknownOutcome):
+			logger.WarnContext(ctx, "refused", "name", e.Name, "error", e.Err)
+		case e.Err != nil:
+			logger.InfoContext(ctx, "refused", "name", e.Name, "error", e.Err)
+		}
+	}})
+}
+
+// Metrics returns the handler of /metrics.
+func Metrics(registry *prometheus.Registry) http.Handler {
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }

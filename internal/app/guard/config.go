@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
-	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v3"
-
-	"github.com/holdfast-lock/holdfast/internal/duration"
 )
 
 // Config is the guard's configuration file. The keys are part of the compatibility
@@ -25,13 +22,27 @@ type Config struct {
 	MaxWaiters        int           `yaml:"max_waiters"`
 	MaxWaitersPerName int           `yaml:"max_waiters_per_name"`
 	Routes            []RouteConfig `yaml:"routes"`
+
+	Store     string                   `yaml:"store"`
+	StoreFile string                   `yaml:"store_file"`
+	Mode      string                   `yaml:"mode"`
+	Preset    string                   `yaml:"preset"`
+	Refusals  map[string]RefusalConfig `yaml:"refusals"`
+	CORS      CORSConfig               `yaml:"cors"`
+	JWT       *JWTConfig               `yaml:"jwt"`
+
+	Dir string `yaml:"-"` // of the file
 }
 
 // RouteConfig is one guarded route.
 type RouteConfig struct {
 	Route         string    `yaml:"route"`
 	Name          string    `yaml:"name"`
-	Wait          Duration  `yaml:"wait"`
+	Names         List      `yaml:"names"`
+	Preset        string    `yaml:"preset"`
+	Host          List      `yaml:"host"`
+	Mode          string    `yaml:"mode"`
+	Wait          *Duration `yaml:"wait"`
 	MaxWork       *Duration `yaml:"max_work"`
 	Once          *Duration `yaml:"once"`
 	Idempotency   *Duration `yaml:"idempotency"`
@@ -44,47 +55,42 @@ type RouteConfig struct {
 	SuccessBody   string    `yaml:"success_body"`
 	FailureBody   string    `yaml:"failure_body"`
 
+	FailureLocation List                     `yaml:"failure_location"`
+	Refusals        map[string]RefusalConfig `yaml:"refusals"`
+
 	line int // in the file, or 0
 }
 
-// A Duration is read as on the command line.
-type Duration time.Duration
-
-// UnmarshalYAML implements [yaml.Unmarshaler].
-func (d *Duration) UnmarshalYAML(node *yaml.Node) error {
-	parsed, err := duration.Parse(node.Value)
-	*d = Duration(parsed)
-	return atLine(node.Line, err)
+// RefusalConfig is the site's own answer to one cause of refusal.
+type RefusalConfig struct {
+	Status   int    `yaml:"status"`
+	Type     string `yaml:"type"`
+	Body     string `yaml:"body"`
+	Redirect string `yaml:"redirect"`
 }
 
-// A Size is a number of bytes, such as 4096 or 8MiB. It is also a flag's value.
-type Size int64
-
-const largestBody = 1 << 30
-
-// Set reads a size.
-func (s *Size) Set(text string) error {
-	n, err := humanize.ParseBytes(strings.TrimSpace(text))
-	if err != nil || n == 0 || n > largestBody || strings.Contains(text, ",") {
-		return fmt.Errorf("%.64q is not a size from 1 byte to 1GiB: write it like 4096, 64KiB or 8MB", text)
-	}
-	*s = Size(n)
-	return nil
+// CORSConfig says which origins' scripts may read a refusal.
+type CORSConfig struct {
+	Origins     List `yaml:"origins"`
+	Credentials bool `yaml:"credentials"`
 }
 
-func (s *Size) String() string { return humanize.IBytes(uint64(*s)) }
+// JWTConfig says how tokens are verified for {jwt:CLAIM}.
+type JWTConfig struct {
+	JWKSURL       string `yaml:"jwks_url"`
+	PublicKeyFile string `yaml:"public_key_file"`
+	SecretFile    string `yaml:"secret_file"`
+	Issuer        string `yaml:"issuer"`
+	Audience      string `yaml:"audience"`
+	Cookie        string `yaml:"cookie"`
+}
 
-// Type names the flag's value in help.
-func (s *Size) Type() string { return "size" }
-
-// UnmarshalYAML implements [yaml.Unmarshaler].
-func (s *Size) UnmarshalYAML(node *yaml.Node) error { return atLine(node.Line, s.Set(node.Value)) }
-
-func atLine(line int, err error) error {
-	if err == nil || line == 0 {
-		return err
+// Path returns where a file that the configuration names is.
+func (c Config) Path(name string) string {
+	if name = strings.TrimSpace(name); filepath.IsAbs(name) {
+		return name
 	}
-	return fmt.Errorf("line %d: %w", line, err)
+	return filepath.Join(c.Dir, name)
 }
 
 const maxConfigSize = 1 << 20
@@ -113,10 +119,17 @@ func ReadConfig(file io.Reader) (Config, error) {
 	}
 
 	var positions struct {
-		Routes []yaml.Node `yaml:"routes"`
+		Routes []yaml.Node          `yaml:"routes"`
+		Others map[string]yaml.Node `yaml:",inline"`
 	}
 	if err := yaml.Unmarshal(text, &positions); err != nil {
 		return config, explain(err)
+	}
+	// An unset variable in a template must not change where the locks are, or whether there are any.
+	for _, key := range []string{"store", "store_file", "mode", "preset"} {
+		if node, given := positions.Others[key]; given && node.Kind == yaml.ScalarNode && (node.Tag == "!!null" || strings.TrimSpace(node.Value) == "") {
+			return config, atLine(node.Line, fmt.Errorf("%s has no value", key))
+		}
 	}
 	given := 0
 	for _, node := range positions.Routes {
@@ -145,6 +158,10 @@ func explain(err error) error {
 		"into []int", "into a list, such as [200, 302]",
 		"into []guard.RouteConfig", "into a list of routes, each starting with a dash",
 		"into guard.RouteConfig", "into a route, which has the keys route and name",
+		"into guard.RefusalConfig", "into a refusal, which has the keys status, type and body, or redirect",
+		"into map[string]guard.RefusalConfig", "into causes, such as busy, each with its refusal",
+		"into guard.CORSConfig", "into the keys origins and credentials",
+		"into guard.JWTConfig", "into keys such as jwks_url",
 		"into guard.Config", "into keys such as upstream and routes",
 	).Replace(text))
 }

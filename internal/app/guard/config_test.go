@@ -20,7 +20,7 @@ routes:
 
 func TestConfigSavedByAWindowsEditor(t *testing.T) {
 	want, err := ReadConfig(strings.NewReader(sampleConfig))
-	if route := want.Routes[0]; err != nil || want.MaxBody != 2<<20 || route.Wait != Duration(2*time.Second) || *route.Once != Duration(720*time.Hour) {
+	if route := want.Routes[0]; err != nil || want.MaxBody != 2<<20 || *route.Wait != Duration(2*time.Second) || *route.Once != Duration(720*time.Hour) {
 		t.Fatalf("got %+v, %v", want, err)
 	}
 	crlf := strings.ReplaceAll(sampleConfig, "\n", "\r\n")
@@ -52,6 +52,23 @@ func TestBadConfigNamesTheLineAndTheCause(t *testing.T) {
 		{"coupon:{param:code}\n    wait: 2\n    once", "orders\n    idempotency", "identify the caller"},
 		{"9000", "9000/shop", "scheme and host alone"},
 		{"once: 30D", "once: 1h\n---\nroutes: []", "more than one YAML document"},
+		{"wait: 2", "names: [a]", "either name or names"},
+		{"wait: 2", "host: https://shop.example", "is not a name such as"},
+		{"wait: 2", "host: []", "line 6: the list is empty"},
+		{"wait: 2", "mode: dry", "enforce or observe"},
+		{"wait: 2", "preset: woocommerce", "routes of its own"},
+		{"wait: 2", "failure_location: '*'", "every redirect"},
+		{"wait: 2", "refusals: {bussy: {status: 400}}", `no refusal has the cause "bussy"`},
+		{"wait: 2", "refusals: {busy: {redirect: /a, body: b}}", "is a redirect"},
+		{"wait: 2", "refusals: {busy: 429}", "into a refusal"},
+		{"param:code", "jwt:sub", "needs the key that verifies tokens"},
+		{"routes:", "preset: magento\nroutes:", "write woocommerce"},
+		{"routes:", "store: ''\nroutes:", "line 3: store has no value"},
+		{"routes:", "store: a\nstore_file: b\nroutes:", "either store or store_file"},
+		{"routes:", "cors: {origins: '*', credentials: true}\nroutes:", "list the origins"},
+		{"routes:", "cors: {origins: shop.example}\nroutes:", "scheme and host"},
+		{"routes:", "jwt: {issuer: a}\nroutes:", "needs a key"},
+		{"routes:", "jwt: {secret_file: /no/such/file}\nroutes:", "no such file"},
 		{sampleConfig, "# nothing", "empty"},
 	} {
 		config, err := ReadConfig(strings.NewReader(strings.Replace(sampleConfig, c.old, c.replacement, 1)))

@@ -1,166 +1,140 @@
 // Package guard is the reverse proxy that locks requests in front of an unchanged
 // application.
+//
+// A [Guard] is a checked configuration. For each request its routes are matched, those
+// that apply give their claims, and a [Server] acts on that decision or only observes it.
 package guard
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"io"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/http/admission"
 	"github.com/holdfast-lock/holdfast/internal/http/problem"
 	"github.com/holdfast-lock/holdfast/internal/http/reqname"
 )
 
+// The modes.
+const (
+	Enforce = "enforce"
+	Observe = "observe" // report what enforcing would do, and do none of it
+)
+
 // A Guard is a checked configuration.
 type Guard struct {
-	upstream *url.URL
-	routes   []*route
-	gate     *admission.Gate
+	// Warnings has what is allowed but seldom meant.
+	Warnings []string
+
+	upstream           upstream
+	enforced, observed routeTable
+	limits             admission.Limits
+	refusals           refusalTable
+	cors               CORSConfig
+	tokens             *verifier // or nil
 }
 
 // New checks a configuration. It touches neither the store nor the upstream.
-func New(c Config) (*Guard, error) {
-	upstream, err := url.Parse(strings.TrimSpace(c.Upstream))
-	if err != nil || (upstream.Scheme != "http" && upstream.Scheme != "https") || upstream.Hostname() == "" ||
-		upstream.User != nil || strings.Trim(upstream.Path, "/") != "" || upstream.RawQuery != "" {
-		return nil, fmt.Errorf("the upstream %q is not a scheme and host alone: write it like http://127.0.0.1:9000", c.Upstream)
+func New(c Config) (g *Guard, err error) {
+	g = &Guard{cors: c.CORS, limits: admission.Limits{MaxBody: int64(c.MaxBody), MaxWaiters: c.MaxWaiters, MaxWaitersPerName: c.MaxWaitersPerName}}
+	if g.upstream, err = parseUpstream(c.Upstream); err != nil {
+		return nil, err
 	}
-	if c.MaxWaiters < 0 || c.MaxWaitersPerName < 0 {
+	if c.Preset != "" {
+		c.Routes = append(slices.Clone(c.Routes), RouteConfig{Preset: c.Preset})
+	}
+	switch {
+	case c.MaxWaiters < 0 || c.MaxWaitersPerName < 0:
 		return nil, errors.New("the limits on waiters cannot be negative")
-	}
-	if len(c.Routes) == 0 {
+	case len(c.Routes) == 0:
 		return nil, errors.New("there is no route to guard: give --route and --name, or routes in the --config file")
+	case c.Store != "" && c.StoreFile != "":
+		return nil, errors.New("give either store or store_file, not both")
 	}
-	g := &Guard{upstream: upstream, gate: admission.NewGate(admission.Limits{
-		MaxBody: int64(c.MaxBody), MaxWaiters: c.MaxWaiters, MaxWaitersPerName: c.MaxWaitersPerName,
-	})}
-	for _, routeConfig := range c.Routes {
-		r, err := newRoute(routeConfig)
-		if err != nil {
-			return nil, atLine(routeConfig.line, err)
+	if err := cmp.Or(checkMode(c.Mode), g.cors.check()); err != nil {
+		return nil, err
+	}
+	if g.refusals, err = newRefusalTable(c.Refusals); err != nil {
+		return nil, err
+	}
+	if c.JWT != nil {
+		if g.tokens, err = newVerifier(*c.JWT, c.Path); err != nil {
+			return nil, err
 		}
-		r.policy.Gate = g.gate
-		g.routes = append(g.routes, r)
+	}
+	for _, route := range c.Routes {
+		if err := g.add(route, cmp.Or(word(route.Mode), word(c.Mode))); err != nil {
+			return nil, atLine(route.line, err)
+		}
 	}
 	return g, nil
 }
 
-// LongestRequest is how long a guarded request can wait and then work.
-func (g *Guard) LongestRequest() time.Duration {
-	var longest time.Duration
-	for _, r := range g.routes {
-		longest = max(longest, r.policy.Wait+r.policy.MaxWork)
+func checkMode(mode string) error {
+	if !slices.Contains([]string{"", Enforce, Observe}, word(mode)) {
+		return fmt.Errorf("the mode cannot be %q: write enforce or observe", mode)
 	}
-	return longest
+	return nil
 }
 
-// Handler returns the proxy, which turns waiters away when running ends. Call it once.
-func (g *Guard) Handler(running context.Context, client *holdfast.Client, logger *slog.Logger) (http.Handler, error) {
-	for _, r := range g.routes {
-		r.policy.Client, r.policy.Running = client, running
-		if err := r.policy.Check(); err != nil {
-			return nil, err
-		}
+func (g *Guard) add(c RouteConfig, mode string) (err error) {
+	routes := make([]*route, 1)
+	if c.Preset != "" {
+		routes, err = presetRoutes(c)
+	} else {
+		routes[0], err = newRoute(c)
 	}
-	open, guarded := newProxies(g.upstream, logger)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body := g.gate.Body(w, r)
-		defer body.Free()
-		route, name, err := g.choose(reqname.Request{Request: r, Bytes: body.Bytes})
-		switch err = cmp.Or(body.Err(), err); {
-		case err != nil:
-			p := problem.Of(err)
-			if p.Kind == problem.Method {
-				w.Header().Set("Allow", route.method)
-			}
-			p.Write(w)
-		case route == nil:
-			open.ServeHTTP(w, body.Request())
-		default:
-			route.policy.Serve(w, body, name, guarded)
-		}
-	}), nil
+	if err = cmp.Or(err, checkMode(mode)); err != nil {
+		return err
+	}
+	if g.tokens == nil && slices.ContainsFunc(routes[0].names, func(name *reqname.Template) bool { return len(name.Keys("jwt")) > 0 }) {
+		return errors.New("{jwt:CLAIM} needs the key that verifies tokens: add jwt, with jwks_url, public_key_file or secret_file, to a --config file")
+	}
+	if warning := routes[0].warning(); warning != "" {
+		g.Warnings = append(g.Warnings, atLine(c.line, errors.New(warning)).Error())
+	}
+	if mode == Observe {
+		g.observed = append(g.observed, routes...)
+	} else {
+		g.enforced = append(g.enforced, routes...)
+	}
+	return nil
 }
 
-// choose returns a request's route and lock name, or no route if it is not guarded.
-func (g *Guard) choose(r reqname.Request) (*route, string, error) {
-	paths := [][]segment{splitEscaped(r.URL.EscapedPath()), split(r.URL.Path)}
-	var candidates []*route
-	captured := map[*route]map[string]string{}
-	for _, route := range g.routes {
-		values, err := route.match(r, paths)
-		if err != nil {
-			return nil, "", err
-		}
-		if values != nil {
-			candidates, captured[route] = append(candidates, route), values
-		}
-	}
-	if len(candidates) == 0 {
-		return nil, "", nil
-	}
+// Routes returns how many routes are enforced and how many observed.
+func (g *Guard) Routes() (enforced, observed int) { return len(g.enforced), len(g.observed) }
 
-	methods, err := methodsOf(r)
+// longestRequest is how long a guarded request can wait and then work.
+func (g *Guard) longestRequest() time.Duration {
+	var wait, work time.Duration
+	for _, r := range g.enforced {
+		wait, work = max(wait, r.policy.Wait), max(work, r.policy.MaxWork)
+	}
+	return wait + work
+}
+
+// decide returns what a table of routes makes of a request. For one that passes with a
+// body too large to buffer, it returns the stream to pass on.
+func (g *Guard) decide(routes routeTable, r *http.Request, body *admission.Body) (decision, io.Reader) {
+	request := reqname.Request{Request: r, Bytes: body.Bytes}
+	if g.tokens != nil {
+		request.Claim = g.tokens.claims(request)
+	}
+	d := routes.decide(request)
+	if body.Err() == nil {
+		return d, nil
+	}
+	d.claims, d.err = nil, body.Err()
+	if kind := problem.Of(d.err).Kind; kind != problem.TooLarge && kind != problem.Overloaded {
+		return d, nil
+	}
+	stream, err := routes.screen(request, body.Stream())
 	if err != nil {
-		return nil, "", err
+		return d.refusedBy(err), nil
 	}
-	var chosen *route
-	for _, method := range methods {
-		i := slices.IndexFunc(candidates, func(c *route) bool { return c.method == "" || c.method == method })
-		if i < 0 {
-			continue
-		}
-		if chosen != nil && chosen != candidates[i] {
-			return nil, "", errors.New("the request's method and its override lead to different locks")
-		}
-		chosen = candidates[i]
-	}
-	otherMethod := chosen == nil
-	if otherMethod {
-		i := slices.IndexFunc(candidates, func(c *route) bool { return c.otherMethods != passOthers })
-		if i < 0 {
-			return nil, "", nil
-		}
-		chosen = candidates[i]
-	}
-
-	r.Segment = func(key string) []string { return []string{captured[chosen][key]} }
-	names, err := chosen.name.Names(r, reqname.Strict)
-	name := strings.Join(names, "")
-	switch {
-	case otherMethod && errors.Is(err, reqname.ErrMissing) && isReading(r.Method):
-		return nil, "", nil // the page with the empty form
-	case otherMethod && err == nil && chosen.otherMethods == refuseOthers:
-		return chosen, "", problem.Method.New("this is allowed only with %s", chosen.method)
-	}
-	return chosen, name, err
-}
-
-func isReading(method string) bool {
-	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
-}
-
-// methodsOf returns every method that a framework might take the request to have.
-func methodsOf(r reqname.Request) ([]string, error) {
-	methods, err := r.FormValues("_method")
-	for name, values := range r.Header {
-		switch reqname.HeaderKey(name) {
-		case "X_HTTP_METHOD_OVERRIDE", "X_HTTP_METHOD", "X_METHOD_OVERRIDE":
-			methods = append(methods, values...)
-		}
-	}
-	methods = append(methods, r.Method)
-	for i, method := range methods {
-		methods[i] = strings.ToUpper(strings.TrimSpace(method))
-	}
-	return methods, err
+	return decision{}, stream
 }

@@ -11,13 +11,20 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/holdfast-lock/holdfast"
-	"github.com/holdfast-lock/holdfast/internal/http/reqname"
+	"github.com/holdfast-lock/holdfast/internal/http/admission"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 	"github.com/holdfast-lock/holdfast/store/memstore"
 )
@@ -25,10 +32,32 @@ import (
 type rig struct {
 	*testing.T
 	locks           *holdfast.Client
+	server          *Server
+	metrics         *prometheus.Registry
+	log             *syncBuffer
 	front, upstream *httptest.Server
 }
 
+type syncBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *syncBuffer) Write(data []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(data)
+}
+
+func (b *syncBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+// newGuard takes the routes of a file, and any keys that follow them.
 func newGuard(t testing.TB, upstream, routes string) *Guard {
+	t.Helper()
 	config, err := ReadConfig(strings.NewReader("upstream: " + upstream + "\nroutes:\n" + routes))
 	if err != nil {
 		t.Fatal(err)
@@ -42,13 +71,20 @@ func newGuard(t testing.TB, upstream, routes string) *Guard {
 
 func newRig(t *testing.T, routes string, application http.HandlerFunc) *rig {
 	t.Parallel()
-	r := &rig{T: t, locks: holdfast.New(memstore.New()), upstream: httptest.NewServer(application)}
-	handler, err := newGuard(t, r.upstream.URL, routes).Handler(t.Context(), r.locks, slog.New(slog.DiscardHandler))
-	r.check(err)
-	r.front = httptest.NewServer(handler)
+	upstream := httptest.NewServer(application)
+	t.Cleanup(upstream.Close)
+	r := newRigBefore(t, upstream.URL, routes)
+	r.upstream = upstream
+	return r
+}
+
+func newRigBefore(t *testing.T, upstream, routes string) *rig {
+	r := &rig{T: t, locks: holdfast.New(memstore.New()), metrics: prometheus.NewRegistry(), log: &syncBuffer{}}
+	r.server = NewServer(Environment{Running: t.Context(), Client: r.locks, Logger: slog.New(slog.NewTextHandler(r.log, nil)), Metrics: r.metrics})
+	r.check(r.server.Use(newGuard(t, upstream, routes)))
+	r.front = httptest.NewServer(r.server)
 	t.Cleanup(func() {
 		r.front.Close()
-		r.upstream.Close()
 		_ = r.locks.Close()
 	})
 	return r
@@ -72,16 +108,57 @@ func (r *rig) send(line, rest string) (net.Conn, *bufio.Reader) {
 	return conn, bufio.NewReader(conn)
 }
 
-func (r *rig) want(line, headers string, status int, text string) {
+// want returns the headers of the response.
+func (r *rig) want(line, headers string, status int, text string) http.Header {
 	r.Helper()
-	_, reader := r.send(line, headers)
+	return r.wantWith(line, headers, "", status, text)
+}
+
+func (r *rig) wantWith(line, headers, body string, status int, text string) http.Header {
+	r.Helper()
+	if body != "" {
+		headers += fmt.Sprintf("Content-Length: %d\r\n", len(body))
+	}
+	conn, reader := r.send(line, headers)
+	defer conn.Close()
+	_, err := io.WriteString(conn, body) // all of it before any reading, as nginx does
+	r.check(err)
 	response, err := http.ReadResponse(reader, nil)
 	r.check(err)
 	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if r.check(err); response.StatusCode != status || !strings.Contains(string(body), text) {
-		r.Fatalf("%s: got %d %s, want %d with %q", line, response.StatusCode, body, status, text)
+	answer, err := io.ReadAll(response.Body)
+	if r.check(err); response.StatusCode != status || !strings.Contains(string(answer), text) {
+		r.Fatalf("%s: got %d %.500s, want %d with %q", line, response.StatusCode, answer, status, text)
 	}
+	return response.Header
+}
+
+func (r *rig) awaitLog(text string) {
+	r.Helper()
+	testserver.Await(r, text, func() error {
+		if !strings.Contains(r.log.String(), text) {
+			return fmt.Errorf("the log has:\n%s", r.log)
+		}
+		return nil
+	})
+}
+
+// count returns a counter by the values of its labels, or -1 if it does not exist.
+func (r *rig) count(name string, labels ...string) float64 {
+	families, err := r.metrics.Gather()
+	r.check(err)
+	for _, family := range families {
+		for _, metric := range family.Metric {
+			var values []string
+			for _, label := range metric.Label {
+				values = append(values, label.GetValue())
+			}
+			if family.GetName() == "holdfast_guard_"+name+"_total" && slices.Equal(values, labels) {
+				return metric.Counter.GetValue()
+			}
+		}
+	}
+	return -1
 }
 
 func (r *rig) awaitState(name string, want holdfast.State) {
@@ -94,100 +171,6 @@ func (r *rig) awaitState(name string, want holdfast.State) {
 	})
 }
 
-const routeTable = `
-- {route: POST /redeem.php, name: "redeem:{param:code}"}
-- {route: POST /shop/index.php, name: shop}
-- {route: "POST /coupons/{code}/claim", name: "claim:{path:code}", once: 1h}
-- {route: "POST /?wc-ajax=checkout", name: checkout}
-- {route: POST /wp-json/wc/store/checkout, name: rest, other_methods: pass}
-- {route: PUT /cart, name: put}
-- {route: DELETE /cart, name: delete}
-`
-
-// A request, and its lock, "" if it passes, or ! and a part of the refusal.
-var routing = map[string]string{
-	"POST /redeem.php?code=A":            "redeem:a",
-	"POST /Redeem.PHP/x/y?code=A":        "redeem:a",
-	"POST /./redeem;v=1?code=A":          "redeem:a",
-	"POST /a/../redeem.php?code=A":       "!without ..",
-	"POST /redeem.php/..;?code=A":        "!without ..",
-	"POST /redeem.php/%2e%2e;x/y?code=A": "!without ..",
-	"POST /redeem.php/.../..?code=A":     "!without ..",
-	"POST /coupons/a/%20/../claim":       "!without ..",
-	"POST /help/../about":                "",
-	"POST /redeem.json?code=A":           "redeem:a",
-	"POST /redeem.php%20.?code=A":        "redeem:a",
-	"POST /%5Credeem.php%00.jpg?code=A":  "redeem:a",
-	"GET /redeem.php?code=A":             "redeem:a",
-	"GET /redeem.php":                    "",
-	"GET /redeem.php?_method=post":       "!is missing",
-	"POST /redeem.php":                   "!is missing",
-	"POST /redeemed.php":                 "",
-	"POST /help/redeem.php":              "",
-	"POST /shop/":                        "shop",
-	"POST /shop/index.php/x":             "shop",
-	"POST /coupons/Ab/claim/":            "claim:ab",
-	"POST /index.php/coupons/%41b/claim": "claim:ab",
-	"POST /coupons/a%2Fb/claim":          "!only ASCII",
-	"POST /coupons/a/claim/more":         "",
-	"GET /coupons/a/claim":               "!only with POST",
-	"POST /coupons/a":                    "",
-
-	"POST /?wc-ajax=checkout":                     "checkout",
-	"POST /any/page?x=1&wc-ajax=Checkout":         "checkout",
-	"POST /?wc-ajax=cart&wc-ajax=checkout":        "!more than once",
-	"POST /?wc-ajax=cart":                         "",
-	"POST / wc-ajax=checkout":                     "checkout",
-	"POST /wp-json/wc/store/checkout":             "rest",
-	"POST /?rest_route=/wc/store/checkout/":       "rest",
-	"POST /x rest.route=%2Fwc/store/checkout":     "rest",
-	"GET /wp-json/wc/store/checkout":              "",
-	"GET /wp-json/wc/store/checkout?_method=POST": "rest",
-
-	"DELETE /cart":              "delete",
-	"POST /cart _method=DELETE": "delete",
-	"PUT /cart?_method=DELETE":  "!different locks",
-}
-
-func choose(g *Guard, method string, target *url.URL, form string) (name string, err error) {
-	r := &http.Request{Method: method, URL: target, Header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}}
-	_, name, err = g.choose(reqname.Request{Request: r, Bytes: func() ([]byte, error) { return []byte(form), nil }})
-	return name, err
-}
-
-func TestEverySpellingOfARouteIsGuardedOrRefused(t *testing.T) {
-	g := newGuard(t, "http://127.0.0.1:1", routeTable)
-	for request, want := range routing {
-		words := append(strings.Fields(request), "")
-		target, err := url.ParseRequestURI(words[1])
-		if err != nil {
-			t.Fatal(err)
-		}
-		name, err := choose(g, words[0], target, words[2])
-		if reason, refused := strings.CutPrefix(want, "!"); refused != (err != nil) || refused && !strings.Contains(err.Error(), reason) || !refused && name != want {
-			t.Errorf("%s gives %q, %v; want %q", request, name, err, want)
-		}
-	}
-}
-
-func FuzzRouting(f *testing.F) {
-	for request := range routing {
-		words := append(strings.Fields(request), "")
-		f.Add(words[0], words[1], words[2])
-	}
-	g := newGuard(f, "http://127.0.0.1:1", routeTable)
-	f.Fuzz(func(t *testing.T, method, rawTarget, form string) {
-		target, err := url.ParseRequestURI(rawTarget)
-		if err != nil {
-			return
-		}
-		name, err := choose(g, method, target, form)
-		if err == nil && name == "" && method == http.MethodPost && strings.HasPrefix(target.Path, "/redeem.php/") {
-			t.Fatalf("%s passes unguarded", target)
-		}
-	})
-}
-
 const oneRoute = "- {route: /work, name: job, max_work: 2}"
 
 func TestUpstreamSeesTheRequestAsSentAndOnlyARealToken(t *testing.T) {
@@ -195,13 +178,13 @@ func TestUpstreamSeesTheRequestAsSentAndOnlyARealToken(t *testing.T) {
 		fmt.Fprint(w, r.Host, " ", r.RequestURI, " ", r.Header)
 	})
 	const forged = "Holdfast-Token: 1\r\nholdfast_token: 2\r\nX-Forwarded-Proto: https\r\nX-Forwarded-For: 192.0.2.1\r\n"
-	r.want("GET //a/./%2Fb?x=1;y=%zz", forged, 200, "shop.example //a/./%2Fb?x=1;y=%zz map[X-Forwarded-For:[192.0.2.1, 127.0.0.1] X-Forwarded-Proto:[https]]")
+	r.want("GET //a/./%2Fb?x=1;y=%zz", forged, 200, "shop.example //a/./%2Fb?x=1;y=%zz map[Via:[1.1 holdfast] X-Forwarded-For:[192.0.2.1, 127.0.0.1] X-Forwarded-Proto:[https]]")
 
 	_, reader := r.send("GET /work", forged+"Connection: close, Holdfast-Token\r\n")
 	seen, err := io.ReadAll(reader)
 	var token int64
 	_, tail, _ := strings.Cut(string(seen), "map[")
-	if _, scanErr := fmt.Sscanf(tail, "Connection:[close] Holdfast-Name:[job] Holdfast-Token:[%d] X-Forwarded-For", &token); err != nil || scanErr != nil || token < 3 {
+	if _, scanErr := fmt.Sscanf(tail, "Holdfast-Name:[job] Holdfast-Token:[%d] Via", &token); err != nil || scanErr != nil || token < 3 {
 		t.Fatalf("the upstream saw %s", seen)
 	}
 }
@@ -294,12 +277,7 @@ func TestNoDefiniteResponseBlocksTheNameForTheLongestWork(t *testing.T) {
 
 func TestUpstreamThatWasNeverReachedBurnsNothing(t *testing.T) {
 	t.Parallel()
-	r := &rig{T: t, locks: holdfast.New(memstore.New())}
-	g := newGuard(t, "http://"+testserver.Addr(testserver.Port(t)), "- {route: /work, name: job, once: 1h}")
-	handler, err := g.Handler(t.Context(), r.locks, slog.New(slog.DiscardHandler))
-	r.check(err)
-	r.front = httptest.NewServer(handler)
-	defer r.front.Close()
+	r := newRigBefore(t, "http://"+testserver.Addr(testserver.Port(t)), "- {route: /work, name: job, once: 1h}")
 	r.want("POST /work", "", 502, "upstream")
 	r.want("POST /work", "", 502, "upstream")
 }
@@ -333,7 +311,187 @@ func TestClientCannotHideSuccessToRunWorkAgain(t *testing.T) {
 func TestBadRequestsNeverReachTheUpstream(t *testing.T) {
 	r := newRig(t, `- {route: POST /work, name: "{param:n}"}`, func(http.ResponseWriter, *http.Request) { t.Error("the upstream was reached") })
 	r.want("POST /work", "", 400, "is missing")
-	r.want("POST /work?n=1&n=2", "", 400, "different values")
+	r.want("POST /work?n[]=1", "", 400, "one plain value")
 	r.want("POST /work?n=1", "Content-Encoding: gzip\r\nContent-Length: 0\r\n", 415, "compressed")
 	r.want("POST /work?n=1", "Content-Length: 2000000\r\n", 413, "1048576")
+}
+
+func TestGuardedRequestIsNotResentOnAUsedConnection(t *testing.T) {
+	var mu sync.Mutex
+	served, failures := map[string]int{}, map[string]int{}
+	r := newRig(t, `- {route: /work, name: "{param:n}"}`, func(_ http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		if served[r.RemoteAddr]++; served[r.RemoteAddr] > 1 {
+			failures[r.URL.RawQuery]++
+			panic(http.ErrAbortHandler)
+		}
+		failures[r.URL.RawQuery] *= 100 // a resend
+	})
+	for n, resets := 0, 0; resets < 4; n++ {
+		request, err := http.NewRequest([]string{"GET", "GET", "POST", "POST"}[n%4], fmt.Sprint(r.front.URL, "/work?n=", n), nil)
+		r.check(err)
+		request.Header.Set("Idempotency-Key", "1") // which makes Go resend a POST too
+		response, err := r.front.Client().Do(request)
+		r.check(err)
+		r.check(response.Body.Close())
+		mu.Lock()
+		seen := failures[fmt.Sprint("n=", n)]
+		mu.Unlock()
+		if resets += seen; seen > 1 || (seen == 1) != (response.StatusCode == http.StatusBadGateway) || n > 1000 {
+			t.Fatalf("request %d got %d, and was counted %d", n, response.StatusCode, seen)
+		}
+	}
+}
+
+func TestUpstreamCanBeASocket(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(testserver.Dir(t), "shop.sock")
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Host, " ", r.Header.Get(nameHeader), ".")
+	})}
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+	r := newRigBefore(t, "unix:"+path, oneRoute)
+	r.want("GET /work", "", 200, "shop.example job.")
+	r.want("GET /other", "", 200, "shop.example .")
+}
+
+// gated is an application whose requests with the parameter hold stay until they are let go.
+type gated struct{ arrived, letGo chan struct{} }
+
+func newGated() gated { return gated{make(chan struct{}, 100), make(chan struct{})} }
+
+func (g gated) serve(w http.ResponseWriter, r *http.Request) {
+	size, _ := io.Copy(io.Discard, r.Body)
+	if r.URL.Query().Has("hold") {
+		g.arrived <- struct{}{}
+		select {
+		case <-g.letGo:
+		case <-time.After(testserver.Patience):
+		}
+	}
+	if to := r.URL.Query().Get("to"); to != "" {
+		w.Header().Set("Location", to)
+	}
+	if status, err := strconv.Atoi(r.URL.Query().Get("status")); err == nil {
+		w.WriteHeader(status)
+	}
+	fmt.Fprintf(w, "served %s %s with %d bytes", r.Method, r.RequestURI, size)
+}
+
+func TestEveryNameOfARequestIsHeldOrNone(t *testing.T) {
+	app := newGated()
+	r := newRig(t, `
+- {route: POST /redeem, name: "coupon:{param:code}", once: 1h}
+- {route: POST /redeem, names: ["user:{param:user}", "gift:{param:gift|optional}"]}`, app.serve)
+	r.send("POST /redeem?code=A&user=1&gift=x&hold", "")
+	<-app.arrived
+	r.want("POST /redeem?code=A&user=2", "", 429, "busy")
+	r.want("POST /redeem?code=B&user=1", "", 429, "busy")
+	r.want("POST /redeem?code=B&user=2&gift=X", "", 429, "busy")
+	r.want("POST /redeem?code=B&user=2", "", 200, "served") // the refusals left nothing of B
+	close(app.letGo)
+	r.awaitState("user:1", holdfast.StateFree)
+	r.want("POST /redeem?code=A&user=2", "", 409, `"done"`)
+	r.want("POST /redeem?code=C&user=1", "", 200, "served")
+}
+
+func TestRequestsThatListTheirNamesInOtherOrdersDoNotDeadlock(t *testing.T) {
+	r := newRig(t, `- {route: /swap, names: ["{param:a}", "{param:b}"], wait: 1m}`, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Millisecond) })
+	var all sync.WaitGroup
+	for i := range 40 {
+		all.Go(func() { r.want(fmt.Sprintf("POST /swap?a=%d&b=%d", i%2, 1-i%2), "", 200, "") })
+	}
+	all.Wait()
+}
+
+func TestRedirectCanMeanFailure(t *testing.T) {
+	r := newRig(t, `- {route: /work, name: "{param:n}", once: 1h, failure_location: [/login, "error=", "https://shop.example/cart/*/retry", /]}`, newGated().serve)
+	n := 0
+	for target, failed := range map[string]bool{
+		"/login": true, "https://shop.example/users/LOGIN?next=/work": true, "login.php": true, "/login/": true, "/cart?error=1": true,
+		"/cart/7/retry": true, "/": true, "http://shop.example": true, "/?from=work": true,
+		"/thanks": false, "/thanks?from=/login": false, "/login-bonus": false, "/logins": false, "/cart?terror=1": false, "?done": false,
+	} {
+		n++
+		r.want(fmt.Sprintf("POST /work?n=%d&status=302&to=%s", n, url.QueryEscape(target)), "", 302, "")
+		r.want(fmt.Sprintf("POST /work?n=%d&was=%s", n, url.QueryEscape(target)), "", map[bool]int{true: 200, false: 409}[failed], "")
+	}
+}
+
+func TestPreflightPassesWithNoLockAndNothingToSpend(t *testing.T) {
+	app := newGated()
+	r := newRig(t, `- {route: POST /redeem, name: "{param:code}", once: 1h}`, app.serve)
+	const preflight = "Origin: https://app.example\r\nAccess-Control-Request-Method: POST\r\n"
+	r.send("POST /redeem?code=A&hold", "")
+	<-app.arrived
+	defer close(app.letGo)
+	r.want("OPTIONS /redeem?code=A&x=1", preflight, 200, "served OPTIONS /redeem?x=1 with")
+	r.want("OPTIONS /redeem?code=A", preflight+"Cookie: session=1\r\n", 405, "only with POST")
+	r.want("OPTIONS /redeem?code=A&_method=POST", preflight, 429, "busy")
+}
+
+const formHeader = "Content-Type: application/x-www-form-urlencoded\r\n"
+
+func TestLargeUploadPassesUnlessItLeadsToARoute(t *testing.T) {
+	var placed atomic.Int32
+	r := newRig(t, "- preset: woocommerce", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if strings.Contains(string(body), "woocommerce_pay") {
+			placed.Add(1)
+		}
+		fmt.Fprint(w, len(body), " bytes")
+	})
+	const withParts = "Content-Type: multipart/form-data; boundary=B\r\n"
+	part := func(name, value string) string {
+		return "--B\r\nContent-Disposition: form-data; name=" + name + "\r\n\r\n" + value + "\r\n"
+	}
+	large := strings.Repeat("x", 8<<20)
+	upload := part(`"file"; filename="a.png"`, large)
+	r.wantWith("POST /wp-admin/async-upload.php", withParts, part("action", "upload")+upload+"--B--\r\n", 200, fmt.Sprint(len(part("action", "upload")+upload)+7, " bytes"))
+	r.wantWith("POST /wp-admin/post.php", formHeader, "content="+large, 200, fmt.Sprint(len(large)+8, " bytes"))
+	r.wantWith("POST /wp-json/wp/v2/media", "Content-Type: image/png\r\n", large, 200, fmt.Sprint(len(large), " bytes"))
+
+	r.wantWith("POST /", withParts, upload+part("woocommerce_pay", "1")+upload+"--B--\r\n", 413, "too-large")
+	r.wantWith("POST /", formHeader, "content="+large+"&woocommerce_pay=1", 413, "too-large")
+	r.wantWith("POST /wp-json/wc/store/v1/checkout", formHeader, "content="+large, 413, "holdfast_too_large")
+	if placed.Load() != 0 {
+		t.Error("a field that pays an order reached the application with no lock")
+	}
+}
+
+func TestNewConfigurationDropsNoRequestOrLock(t *testing.T) {
+	app := newGated()
+	r := newRig(t, "- {route: /work, name: job}", app.serve)
+	_, first := r.send("POST /work?hold", "")
+	<-app.arrived
+	r.check(r.server.Use(newGuard(t, r.upstream.URL, "- {route: /new, name: job}")))
+	r.want("POST /new", "", 429, "busy")
+	r.want("POST /work", "", 200, "served")
+	close(app.letGo)
+	line, err := first.ReadString('\n')
+	if r.check(err); !strings.Contains(line, "200") {
+		t.Errorf("the request that was running got %s", line)
+	}
+}
+
+func TestLargeHeadersCountAgainstTheMemoryBudget(t *testing.T) {
+	r := newRig(t, "- {route: /work, name: job, wait: 1h}", newGated().serve)
+	r.server.gate.SetLimits(admission.Limits{MaxBuffered: 100 << 10})
+	_, err := r.locks.Acquire(t.Context(), "job")
+	r.check(err)
+	large := "X-Padding: " + strings.Repeat("x", 60<<10) + "\r\n"
+	r.send("GET /work", large)
+	testserver.Await(t, "the waiter", func() error {
+		if status, _ := r.locks.Status(t.Context(), "job"); len(status.Waiters) == 0 {
+			return os.ErrNotExist
+		}
+		return nil
+	})
+	r.want("GET /work", large, 429, "used up their 102400 bytes")
 }

@@ -1,8 +1,10 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"net"
@@ -14,11 +16,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/http/httplock"
-	"github.com/holdfast-lock/holdfast/internal/http/problem"
 	"github.com/holdfast-lock/holdfast/internal/http/reqname"
 )
 
@@ -28,75 +30,128 @@ const (
 	nameHeader  = "Holdfast-Name" // percent-encoded
 )
 
-// newProxies returns the handlers of requests that are passed through and of those
-// that hold a lock.
-func newProxies(upstream *url.URL, logger *slog.Logger) (open, guarded http.Handler) {
+// An upstream is where the application listens.
+type upstream struct {
+	scheme, host string
+	socket       string // a path, or ""
+}
+
+func parseUpstream(text string) (upstream, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	switch {
+	case err != nil || u.User != nil || u.RawQuery != "":
+	case u.Scheme == "unix" && u.Host == "" && strings.Trim(u.Path, "/") != "":
+		return upstream{scheme: "http", host: "localhost", socket: u.Path}, nil
+	case (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && strings.Trim(u.Path, "/") == "":
+		return upstream{scheme: u.Scheme, host: u.Host}, nil
+	}
+	return upstream{}, fmt.Errorf("the upstream %q is not a scheme and host alone: write it like http://127.0.0.1:9000 or unix:/run/shop.sock", text)
+}
+
+// A proxy sends requests to the application.
+type proxy struct {
+	open, guarded httputil.ReverseProxy
+	failed        func(http.ResponseWriter, *http.Request, *route, error)
+}
+
+func newProxy(to upstream, env Environment, failed func(http.ResponseWriter, *http.Request, *route, error)) *proxy {
+	dialer := &net.Dialer{Timeout: 5 * time.Second}
 	transport := &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		DialContext:         dialer.DialContext,
 		TLSHandshakeTimeout: 10 * time.Second,
 		DisableCompression:  true,
-		MaxIdleConnsPerHost: 256,
+		MaxIdleConnsPerHost: min(256, cmp.Or(env.Capacity.Connections/8, 256)),
 		IdleConnTimeout:     2 * time.Second, // below the usual keep-alive timeouts of servers
 	}
-	reused := &httputil.ReverseProxy{
+	if to.socket != "" {
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dialSocket(ctx, dialer, to.socket) }
+	}
+	p := &proxy{failed: failed, open: httputil.ReverseProxy{
 		Transport:  transport,
 		BufferPool: &bufferPool{},
-		ErrorLog:   slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-		Rewrite:    func(r *httputil.ProxyRequest) { rewrite(r, upstream) },
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			if !errors.Is(err, context.Canceled) {
-				logger.Warn("no answer from the upstream", "method", r.Method, "path", r.URL.Path, "error", err)
-			}
-			if errors.Is(err, context.DeadlineExceeded) {
-				problem.UpstreamTimedOut.New("it may still be working on the request").Write(w)
-			} else {
-				problem.Upstream.New("the connection to it failed").Write(w)
-			}
-		},
-	}
+		ErrorLog:   slog.NewLogLogger(env.Logger.Handler(), slog.LevelWarn),
+		Rewrite:    func(r *httputil.ProxyRequest) { rewrite(r, to) },
+	}}
 
-	// On a reused connection the transport may resend a request, and a close that
-	// races the request would leave its outcome unknown. A new one has neither fault.
-	fresh, freshTransport := *reused, transport.Clone()
-	freshTransport.DisableKeepAlives = true
-	fresh.Transport = freshTransport
-
-	open = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).EnableFullDuplex() // a response may begin while its request streams
-		w.Header()["Content-Type"] = nil                     // the server would guess one that the application left out
-		reused.ServeHTTP(w, r)
-	})
-	guarded = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		deadline, locked := r.Context().Deadline()
-		if !locked { // its idempotency key is optional and absent
-			open.ServeHTTP(w, r)
-			return
+	// A close that races a request leaves its outcome unknown, so a guarded request takes only
+	// a connection that was in use a moment ago, which no server is about to time out.
+	once := transport.Clone()
+	once.IdleConnTimeout = 50 * time.Millisecond
+	// The transport asks this before each attempt, and would resend what failed on a used connection.
+	once.Proxy = func(r *http.Request) (*url.URL, error) {
+		if r.Context().Value(connectedKey{}).(*atomic.Bool).Load() {
+			return nil, errors.New("the connection closed before a response")
 		}
-		// Not even a lost lease ends the request: the application would work on
-		// regardless, and the keep time covers it until the deadline.
-		ctx, cancel := context.WithDeadline(context.WithoutCancel(r.Context()), deadline)
-		defer cancel()
-		var connected atomic.Bool
-		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-		_ = http.NewResponseController(w).SetWriteDeadline(deadline.Add(time.Second))
+		return nil, nil
+	}
+	p.guarded = p.open
+	p.guarded.Transport = once
+	return p
+}
 
-		r = r.WithContext(ctx)
+// dialSocket waits for room in the socket's backlog, as TCP does by itself.
+func dialSocket(ctx context.Context, dialer *net.Dialer, path string) (net.Conn, error) {
+	for end := time.Now().Add(dialer.Timeout); ; time.Sleep(10 * time.Millisecond) {
+		conn, err := dialer.DialContext(ctx, "unix", path)
+		if !errors.Is(err, syscall.EAGAIN) || time.Now().After(end) {
+			return conn, err
+		}
+	}
+}
+
+// pass sends a request that holds no lock. If it fails, answered may have a better answer.
+func (p *proxy) pass(w http.ResponseWriter, r *http.Request, answered func() bool) {
+	_ = http.NewResponseController(w).EnableFullDuplex() // a response may begin while its request streams
+	w.Header()["Content-Type"] = nil                     // the server would guess one that the application left out
+	open := p.open
+	open.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
+		if answered == nil || !answered() {
+			p.failed(w, r, nil, err)
+		}
+	}
+	open.ServeHTTP(w, r)
+}
+
+type connectedKey struct{}
+
+// guard sends a request that holds its locks, at most once.
+func (p *proxy) guard(w http.ResponseWriter, r *http.Request, route *route) {
+	// Not even a lost lease ends the request: the application would work on
+	// regardless, and the keep time covers it until the deadline.
+	deadline, _ := r.Context().Deadline()
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(r.Context()), deadline)
+	defer cancel()
+	connected := new(atomic.Bool)
+	ctx = context.WithValue(ctx, connectedKey{}, connected)
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	_ = http.NewResponseController(w).SetWriteDeadline(deadline.Add(time.Second))
+
+	r = r.WithContext(ctx)
+	if _, tunnel := r.Header["Upgrade"]; tunnel { // which would outlive its lock
 		r.Header = r.Header.Clone()
-		r.Header.Del("Upgrade") // a tunnel would outlive its lock
-		w.Header()["Content-Type"] = nil
-		fresh.ServeHTTP(w, r)
-		if !connected.Load() {
+		r.Header.Del("Upgrade")
+	}
+	w.Header()["Content-Type"] = nil
+	guarded := p.guarded
+	guarded.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
+		// The status that a site gives its refusals says nothing of the work.
+		if connected.Load() {
+			httplock.Declare(ctx, httplock.Unknown)
+		} else {
 			httplock.Declare(ctx, httplock.Failed)
 		}
-	})
-	return open, guarded
+		p.failed(w, r, route, err)
+	}
+	guarded.ServeHTTP(w, r)
 }
+
+func via(r *http.Request) string { return strings.TrimPrefix(r.Proto, "HTTP/") + " holdfast" }
 
 // rewrite undoes what ReverseProxy does to a request by default, so that the
 // application sees it as the client sent it.
-func rewrite(r *httputil.ProxyRequest, upstream *url.URL) {
+func rewrite(r *httputil.ProxyRequest, to upstream) {
 	out := r.Out
-	out.URL.Scheme, out.URL.Host, out.URL.RawQuery = upstream.Scheme, upstream.Host, r.In.URL.RawQuery
+	out.URL.Scheme, out.URL.Host, out.URL.RawQuery = to.scheme, to.host, r.In.URL.RawQuery
 	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		if values, given := r.In.Header[name]; given {
 			out.Header[name] = values
@@ -105,6 +160,8 @@ func rewrite(r *httputil.ProxyRequest, upstream *url.URL) {
 	if client, _, err := net.SplitHostPort(r.In.RemoteAddr); err == nil {
 		out.Header.Set("X-Forwarded-For", strings.Join(append(out.Header.Values("X-Forwarded-For"), client), ", "))
 	}
+
+	out.Header["Via"] = []string{strings.Join(append(out.Header["Via"], via(r.In)), ", ")}
 
 	// PHP reads Holdfast_Token as Holdfast-Token.
 	maps.DeleteFunc(out.Header, func(name string, _ []string) bool { return strings.HasPrefix(reqname.HeaderKey(name), "HOLDFAST_") })

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -39,10 +40,22 @@ func (g *Gate) Body(w http.ResponseWriter, r *http.Request) *Body { return &Body
 func (b *Body) Bytes() ([]byte, error) {
 	if !b.loaded {
 		b.loaded = true
-		b.data, b.err = b.load()
+		b.err = b.load()
 	}
-	return b.data, b.err
+	if b.err != nil {
+		return nil, b.err
+	}
+	return b.data, nil
 }
+
+// Context returns the context of the request.
+func (b *Body) Context() context.Context { return b.r.Context() }
+
+// Unread reports whether some of the body may be yet to arrive.
+func (b *Body) Unread() bool { return b.r.ContentLength != 0 && (!b.loaded || b.err != nil) }
+
+// Stream returns the whole of a body for which Bytes had no room.
+func (b *Body) Stream() io.Reader { return io.MultiReader(bytes.NewReader(b.data), b.r.Body) }
 
 // Err returns the error of an earlier Bytes.
 func (b *Body) Err() error { return b.err }
@@ -51,7 +64,7 @@ func (b *Body) Err() error { return b.err }
 // If that has not been buffered, the copy has the original stream.
 func (b *Body) Request() *http.Request {
 	r := new(*b.r)
-	if b.loaded {
+	if b.loaded && b.err == nil {
 		r.Body, r.ContentLength, r.TransferEncoding = http.NoBody, int64(len(b.data)), nil
 		if len(b.data) > 0 {
 			r.Body = io.NopCloser(bytes.NewReader(b.data))
@@ -107,34 +120,32 @@ func (b *Body) Free() {
 	b.reserved, b.admitted = 0, 0
 }
 
-func (b *Body) load() ([]byte, error) {
+func (b *Body) load() (err error) {
 	for _, encoding := range b.r.Header.Values("Content-Encoding") {
 		if encoding != "" && !strings.EqualFold(encoding, "identity") {
-			return nil, problem.MediaType.New("the body is compressed: send it without Content-Encoding")
+			return problem.MediaType.New("the body is compressed: send it without Content-Encoding")
 		}
 	}
 	if b.r.Body == nil || b.r.Body == http.NoBody {
-		return nil, nil
+		return nil
 	}
 	limit := b.gate.limits.Load().MaxBody
 	tooLarge := func() error { return problem.TooLarge.New("the body may have at most %d bytes", limit) }
 	if b.r.ContentLength > limit {
-		return nil, tooLarge()
+		return tooLarge()
 	}
 
 	control := http.NewResponseController(b.w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // not every writer has deadlines
-	data, err := io.ReadAll(metered{b, io.LimitReader(b.r.Body, limit+1)})
-	switch {
-	case errors.As(err, new(*problem.Problem)):
-		return nil, err
-	case err != nil:
-		return nil, problem.Invalid.New("the body did not arrive whole")
-	case int64(len(data)) > limit:
-		return nil, tooLarge()
+	b.data, err = io.ReadAll(metered{b, io.LimitReader(b.r.Body, limit+1)})
+	if err != nil && !errors.As(err, new(*problem.Problem)) {
+		return problem.Invalid.New("the body did not arrive whole")
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	return data, nil
+	if int64(len(b.data)) > limit {
+		return tooLarge()
+	}
+	return err
 }
 
 // metered charges bytes as they arrive, so that announcing a body costs nothing.
@@ -146,7 +157,7 @@ type metered struct {
 func (m metered) Read(into []byte) (int, error) {
 	n, err := m.stream.Read(into)
 	if err := m.body.gate.reserve(int64(n), 0); err != nil {
-		return 0, err
+		return n, err
 	}
 	m.body.reserved += int64(n)
 	return n, err

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/http/admission"
 	"github.com/holdfast-lock/holdfast/internal/http/problem"
 	"github.com/holdfast-lock/holdfast/internal/http/reqname"
 )
@@ -37,23 +38,43 @@ func nameForKey(r *http.Request, caller string) (string, error) {
 	return caller + ":" + reqname.Digest(key), nil
 }
 
-func fingerprintOf(r *http.Request, body []byte) string {
-	return reqname.Digest(fmt.Sprintf("%s %s %x", r.Method, r.URL.RequestURI(), sha256.Sum256(body)))
+// An identity is what makes a request the repeat of another.
+type identity struct {
+	Bytes string `json:"request"`
+	// Parts is for a multipart body, which a client sends with a new boundary each time.
+	Parts  string `json:"parts,omitempty"`
+	Caller string `json:"caller,omitempty"`
+}
+
+func identify(body *admission.Body, caller string) identity {
+	r := body.Request()
+	data, _ := body.Bytes() // it has been read
+	target := r.Method + " " + r.URL.RequestURI()
+	id := identity{Bytes: reqname.Digest(fmt.Sprintf("%s %x", target, sha256.Sum256(data))), Caller: caller}
+	if parts := reqname.PartsDigest(r.Header.Get("Content-Type"), data); parts != "" {
+		id.Parts = reqname.Digest(target + " " + parts)
+	}
+	return id
+}
+
+// repeats allows for a first request that was stored with Bytes alone.
+func (id identity) repeats(first identity) bool {
+	return (first.Caller == "" || first.Caller == id.Caller) && (first.Bytes == id.Bytes || (first.Parts != "" && first.Parts == id.Parts))
 }
 
 // A stored response is its head as a line of JSON, and then its body.
 type storedHead struct {
-	Format      int         `json:"format"`
-	Fingerprint string      `json:"request"`
-	Status      int         `json:"status"`
-	Header      http.Header `json:"header,omitempty"`
-	TooLarge    bool        `json:"too_large,omitempty"`
+	Format int `json:"format"`
+	identity
+	Status   int         `json:"status"`
+	Header   http.Header `json:"header,omitempty"`
+	TooLarge bool        `json:"too_large,omitempty"`
 }
 
 const storedFormat = 1
 
-func encodeResponse(fingerprint string, response Response) []byte {
-	head := storedHead{Format: storedFormat, Fingerprint: fingerprint, Status: max(response.Status, http.StatusOK), Header: response.Header.Clone()}
+func encodeResponse(request identity, response Response) []byte {
+	head := storedHead{Format: storedFormat, identity: request, Status: max(response.Status, http.StatusOK), Header: response.Header.Clone()}
 	maps.DeleteFunc(head.Header, func(name string, _ []string) bool {
 		switch http.CanonicalHeaderKey(name) {
 		case "Set-Cookie", "Date", "Content-Length", "Connection", "Keep-Alive", "Transfer-Encoding", "Trailer":
@@ -76,21 +97,22 @@ func (h storedHead) encode(body []byte) []byte {
 	return append(append(line, '\n'), body...)
 }
 
-func replay(w http.ResponseWriter, recorded *holdfast.RecordedError, fingerprint string) {
+func replay(w http.ResponseWriter, recorded *holdfast.RecordedError, request identity) *problem.Problem {
 	result, _ := recorded.Result() // a missing result fails to decode
 	line, body, _ := bytes.Cut(result.Value, []byte("\n"))
 	var head storedHead
 	switch {
 	case json.Unmarshal(line, &head) != nil || head.Format != storedFormat || head.Status < http.StatusOK || head.Status > 999:
-		problem.Done.New("the first request has finished, but its response cannot be read here").Write(w)
-	case head.Fingerprint != fingerprint:
-		problem.KeyReused.New("the first request with this key had another method, path or body").Write(w)
+		return problem.Done.New("the first request has finished, but its response cannot be read here")
+	case !request.repeats(head.identity):
+		return problem.KeyReused.New("the first request with this key had another method, path, body or caller")
 	case head.TooLarge:
-		problem.Done.New("the first request was answered with %d, and the response was too large to store", head.Status).Write(w)
+		return problem.Done.New("the first request was answered with %d, and the response was too large to store", head.Status)
 	default:
 		maps.Copy(w.Header(), head.Header)
 		w.Header().Set("Idempotent-Replayed", "true")
 		w.WriteHeader(head.Status)
 		_, _ = w.Write(body)
+		return nil
 	}
 }

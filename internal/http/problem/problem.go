@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/holdfast-lock/holdfast"
 )
@@ -34,6 +36,7 @@ var (
 	MediaType        = Kind{"media-type", "unsupported body", http.StatusUnsupportedMediaType}
 	KeyReused        = Kind{"key-reused", "the idempotency key was used for another request", http.StatusUnprocessableEntity}
 	TooFrequent      = Kind{"busy", "request too frequently", http.StatusTooManyRequests}
+	Blocked          = Kind{"busy", "blocked while an earlier request may still be running", http.StatusTooManyRequests}
 	Overloaded       = Kind{"overloaded", "too many requests are waiting", http.StatusTooManyRequests}
 	Upstream         = Kind{"upstream", "no answer from the application", http.StatusBadGateway}
 	Unavailable      = Kind{"unavailable", "the lock store is unavailable", http.StatusServiceUnavailable}
@@ -45,6 +48,8 @@ type Problem struct {
 	Type string `json:"type"`
 	Kind
 	Detail string `json:"detail,omitempty"`
+	// Lasts is how long the problem is known to last, or 0.
+	Lasts time.Duration `json:"-"`
 }
 
 func (p *Problem) Error() string { return p.Detail }
@@ -87,12 +92,16 @@ func (p *Problem) Write(w http.ResponseWriter) {
 
 // WriteHeader sends the status and headers, for a caller whose body extends the problem.
 func (p *Problem) WriteHeader(w http.ResponseWriter) {
-	h := w.Header()
-	h.Set("Content-Type", "application/problem+json")
+	w.Header().Set("Content-Type", "application/problem+json")
+	p.SetHeaders(w.Header())
+	w.WriteHeader(p.Status)
+}
+
+// SetHeaders sets the headers that the problem has whatever its body is.
+func (p *Problem) SetHeaders(h http.Header) {
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
 	if p.Status == http.StatusTooManyRequests || p.Kind == Unavailable || p.Kind == InProgress {
-		h.Set("Retry-After", "1")
+		h.Set("Retry-After", strconv.Itoa(int(p.Lasts/time.Second)+1))
 	}
-	w.WriteHeader(p.Status)
 }

@@ -87,8 +87,8 @@ func isOrdinary(name string) bool {
 	return !inside
 }
 
-// unescape is lenient, as PHP is: a stray % stays. Go's parser would drop the pair.
-func unescape(text string) string {
+// Unescape is lenient, as PHP is: a stray % stays. Go's parser would drop the pair.
+func Unescape(text string) string {
 	if !strings.ContainsAny(text, "%+") {
 		return text
 	}
@@ -116,11 +116,11 @@ func pairReading(pair string, wanted []string, doubtful bool) []reading {
 }
 
 func namedReading(key, value string, wanted []string, doubtful bool) []reading {
-	found, ok := match(unescape(key), wanted)
+	found, ok := match(Unescape(key), wanted)
 	if !ok || key == "" {
 		return nil
 	}
-	found.value, found.doubtful = unescape(value), found.doubtful || doubtful
+	found.value, found.doubtful = Unescape(value), found.doubtful || doubtful
 	return []reading{found}
 }
 

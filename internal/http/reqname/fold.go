@@ -137,7 +137,7 @@ func spellings(value string) ([]string, error) {
 	}
 	if octet().MatchString(texts[0]) { // WordPress removes %41, and others decode it again
 		removed := settle(value, func(text string) string { return octet().ReplaceAllString(unslash(text), "") })
-		decoded := settle(value, func(text string) string { return octet().ReplaceAllStringFunc(unslash(text), unescape) })
+		decoded := settle(value, func(text string) string { return octet().ReplaceAllStringFunc(unslash(text), Unescape) })
 		if markup().MatchString(removed) {
 			return nil, errNotPlain
 		}

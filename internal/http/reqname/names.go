@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/http/problem"
 )
 
 // ErrMissing marks a request that does not have a value which the name needs.
@@ -22,8 +23,8 @@ const MostNames = 16
 type Request struct {
 	*http.Request
 	Bytes func() ([]byte, error)
-	// Segment returns what a segment of the path may be, the likeliest reading first.
-	Segment func(key string) []string
+	// Segment returns a segment of the path by its name in the route.
+	Segment func(key string) string
 	// Claim returns a claim of the request's verified token, or "".
 	Claim func(key string) (string, error)
 
@@ -38,6 +39,8 @@ func (t *Template) Names(r Request, use Use) ([]string, error) {
 	for i, p := range t.placeholders {
 		values, err := t.values(p, r, use)
 		switch {
+		case p.source == "jwt" && errors.Is(err, ErrMissing):
+			refusal = cmp.Or(refusal, errors.Join(problem.Unauthorized.New("the request needs a token with the claim %q", p.key), err))
 		case err != nil:
 			refusal = cmp.Or(refusal, fmt.Errorf("the %s %q %w", sources[p.source], p.key, err))
 		case len(values) == 0:
@@ -105,9 +108,7 @@ func (p placeholder) read(r Request) ([][]reading, error) {
 		found = []reading{{}}
 		found[0].value, err = r.Claim(p.key)
 	default:
-		for i, value := range r.Segment(p.key) {
-			found = append(found, reading{value: value, doubtful: i > 0})
-		}
+		found = []reading{{value: r.Segment(p.key)}}
 	}
 	return [][]reading{found}, err
 }

@@ -155,5 +155,5 @@ func (r Request) Mentions(word string) (bool, error) {
 	text := r.URL.RawQuery + "&" + string(body)
 	has := func(text string) bool { return strings.Contains(strings.ToLower(text), word) }
 	// JSON may spell a letter as \u0041 to \u007a.
-	return has(text) || has(unescape(text)) || has(unescape(strings.ReplaceAll(text, `\u00`, "%"))), nil
+	return has(text) || has(Unescape(text)) || has(Unescape(strings.ReplaceAll(text, `\u00`, "%"))), nil
 }

@@ -87,6 +87,11 @@ func (t *Template) Keys(source string) []string {
 	return keys
 }
 
+// IsInteger reports whether a placeholder accepts only a whole number.
+func (t *Template) IsInteger(source, key string) bool {
+	return slices.ContainsFunc(t.placeholders, func(p placeholder) bool { return p.source == source && p.key == key && p.integer })
+}
+
 // WithoutValues returns a query without the fields that a name could be made from.
 func (t *Template) WithoutValues(query string) string {
 	keys := t.Keys("param")

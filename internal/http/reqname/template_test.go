@@ -33,7 +33,7 @@ func (s sample) name(t *testing.T) (string, error) {
 	names, err := template.Names(Request{
 		Request: r,
 		Bytes:   func() ([]byte, error) { return []byte(s.body), nil },
-		Segment: func(string) []string { return nil },
+		Segment: r.PathValue,
 		Claim:   func(string) (string, error) { return "", nil },
 	}, s.use)
 	return strings.Join(names, " | "), err
@@ -109,6 +109,20 @@ var samples = []sample{
 	{template: "{header:Authorization}", header: http.Header{"Authorization": {"BEARER  a/b="}}, want: Digest("bearer a/b=")},
 	{template: "{cookie:sid}", header: http.Header{"Cookie": {`a=1; sid="%61b"`}}, want: Digest("ab")},
 	{template: "{param:mail|hash}", query: "mail=A@b.c", want: Digest("a@b.c")},
+
+	{template: code, use: ForLock, query: "code=%C3%89T%C3%89+10", want: "c:ete10"},
+	{template: code, use: ForLock, query: "code=A%26amp%3Bb&CODE=c", want: "c:ab | c:c"},
+	{template: code, use: ForLock, query: "code=Stra%C3%9Fe", want: "c:strasse | c:strase"},
+	{template: code, use: ForLock, query: "code=a%2541", want: "c:a41 | c:a | c:aa"},
+	{template: code, use: ForLock, query: "code=a<b>c", want: "!no tags"},
+	{template: code, use: ForOnce, query: "code=O'Brien++%C3%89", want: "c:o'brien e"},
+	{template: code, use: ForOnce, contentType: jsonType, body: `{"Code":"A"}`, want: "!may not read"},
+	{template: "{param:code|optional}", use: ForLock, query: "x=1", want: ""},
+	{template: "{graphql:redeem.in.code}", contentType: jsonType, body: `{"query":"mutation($i:I){...F} fragment F on M{redeem(in:$i)}","variables":{"i":{"code":"A"}}}`, want: "a"},
+	{template: "{graphql:redeem.code}", use: ForLock, contentType: jsonType, body: `[{"query":"mutation{redeem(code:\"A\")}"},{"query":"mutation{redeem(code:B)}"}]`, want: "a | b"},
+	{template: "{graphql:redeem.code}", use: ForLock, contentType: "application/graphql", body: `mutation{a:redeem(code:"A") b:redeem(code:"a")}`, want: "!more than one call"},
+	{template: "{graphql:redeem.code}", contentType: jsonType, body: `{"extensions":{"persistedQuery":{}}}`, want: "!text of its GraphQL query"},
+
 	{template: "checkout", want: "checkout"},
 }
 

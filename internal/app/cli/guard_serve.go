@@ -1,0 +1,77 @@
+//go:build unix
+
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/app/daemon"
+	"github.com/holdfast-lock/holdfast/internal/app/guard"
+)
+
+func (a *app) openForGuard(ctx context.Context, logger *slog.Logger, opts ...holdfast.ClientOption) (*holdfast.Client, error) {
+	if named, err := a.namedStore(); named == "" && err == nil {
+		local, _ := a.store() // opening it reports an error
+		logger.Warn("no store is named, so the locks are in the local file store, and guards on other hosts would exclude nothing: "+
+			"set store in the file, or give --store", "store", local)
+	}
+	return a.open(ctx, opts...)
+}
+
+type guardLoader func() (guard.Config, *guard.Guard, error)
+
+func serveGuard(r running, g *guard.Guard, config guard.Config, reloads <-chan os.Signal, load guardLoader) error {
+	capacity := daemon.CapacityFor(2) // a request has a connection to the upstream too
+	server := guard.NewServer(guard.Environment{Running: r.ctx, Client: r.client, Logger: r.logger, Metrics: r.metrics, Capacity: capacity})
+	if err := server.Use(g); err != nil {
+		return err
+	}
+	listener, err := r.listen("requests", config.Listen)
+	if err != nil {
+		return err
+	}
+	sites := []daemon.Site{{Listener: listener, Handler: server, Capacity: capacity}}
+	if config.Admin != "" {
+		if listener, err = r.listen("metrics and health", config.Admin); err != nil {
+			return err
+		}
+		admin := http.NewServeMux()
+		admin.Handle("GET /metrics", daemon.Metrics(r.metrics))
+		admin.Handle("GET /healthz", daemon.Health(r.client))
+		sites = append(sites, daemon.Site{Listener: listener, Handler: admin})
+	}
+	if _, observed := g.Routes(); observed > 0 {
+		r.logger.Info("observing: these routes lock nothing", "routes", observed)
+	}
+	go func() {
+		for range reloads {
+			if g, err := reload(server, config, load); err != nil {
+				r.logger.Error("not reloaded: the earlier configuration stays in force", "error", err)
+			} else {
+				enforced, observed := g.Routes()
+				r.logger.Info("reloaded", "enforced_routes", enforced, "observed_routes", observed)
+			}
+		}
+	}()
+	const timeToRelease = 10 * time.Second
+	return r.serve(func() time.Duration { return server.LongestRequest() + timeToRelease }, sites...)
+}
+
+func reload(server *guard.Server, first guard.Config, load guardLoader) (*guard.Guard, error) {
+	config, g, err := load()
+	switch {
+	case err != nil:
+		return nil, err
+	case config.Listen != first.Listen || config.Admin != first.Admin:
+		return nil, errors.New("a change of listen or admin needs a restart")
+	case config.Store != first.Store: // the locks that are held would not be in the new one
+		return nil, errors.New("a change of the store needs a restart")
+	}
+	return g, server.Use(g)
+}

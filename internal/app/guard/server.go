@@ -1,0 +1,178 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/app/daemon"
+	"github.com/holdfast-lock/holdfast/internal/http/admission"
+	"github.com/holdfast-lock/holdfast/internal/http/httplock"
+	"github.com/holdfast-lock/holdfast/internal/http/problem"
+)
+
+// An Environment is what stays the same when the configuration changes.
+type Environment struct {
+	Running  context.Context // waiters are turned away when it ends
+	Client   *holdfast.Client
+	Logger   *slog.Logger
+	Metrics  prometheus.Registerer
+	Capacity daemon.Capacity
+}
+
+// A Server is the proxy. Each request keeps the configuration with which it began.
+type Server struct {
+	env      Environment
+	gate     *admission.Gate
+	report   *reporter
+	observer *observer
+
+	current atomic.Pointer[site]
+	longest atomic.Int64 // see LongestRequest
+}
+
+// A site is one configuration at work.
+type site struct {
+	*Guard
+	*Server
+	proxy *proxy
+}
+
+// NewServer returns a server, which needs a call of Use.
+func NewServer(env Environment) *Server {
+	s := &Server{env: env, gate: admission.NewGate(admission.Limits{}), report: newReporter(env.Logger, env.Metrics)}
+	s.observer = newObserver(s.report)
+	return s
+}
+
+// Use puts a configuration in force, unless the store cannot do what it asks. Use each
+// Guard once, and make one call at a time.
+func (s *Server) Use(g *Guard) error {
+	for _, r := range slices.Concat(g.enforced, g.observed) {
+		for _, p := range []*httplock.Policy{&r.policy, &r.plain} {
+			p.Client, p.Running, p.Gate = s.env.Client, s.env.Running, s.gate
+			if err := p.Check(); err != nil {
+				return err
+			}
+		}
+	}
+	s.observer.gate.SetLimits(g.limits)
+	g.limits.MaxRequests = s.env.Capacity.Requests
+	s.gate.SetLimits(g.limits)
+	s.report.addRoutes(g)
+	s.longest.Store(int64(max(s.LongestRequest(), g.longestRequest())))
+	for _, warning := range g.Warnings {
+		s.env.Logger.Warn(warning)
+	}
+
+	next := &site{Guard: g, Server: s}
+	next.proxy = newProxy(g.upstream, s.env, next.upstreamFailed)
+	if old := s.current.Swap(next); old != nil && old.tokens != nil {
+		time.AfterFunc(time.Minute, old.tokens.stop) // its last requests may still want keys
+	}
+	return nil
+}
+
+// LongestRequest is how long a guarded request can wait and then work, under any configuration so far.
+func (s *Server) LongestRequest() time.Duration { return time.Duration(s.longest.Load()) }
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	site := s.current.Load()
+	if len(site.observed) > 0 {
+		s.observer.watch(site.Guard, w, r, site.enforce)
+	} else {
+		site.enforce(w, r)
+	}
+}
+
+func (s *site) enforce(w http.ResponseWriter, r *http.Request) {
+	body := s.gate.Body(w, r)
+	defer body.Free()
+	switch d, stream := s.decide(s.enforced, r, body); {
+	case d.err != nil:
+		s.turnAway(w, r, d, &httplock.Refusal{Problem: problem.Of(d.err)}, body.Unread())
+	case stream != nil:
+		s.passScreened(w, r, stream)
+	case d.preflight:
+		s.proxy.pass(w, d.withoutNames(body.Request()), nil)
+	case len(d.claims) == 0:
+		s.proxy.pass(w, body.Request(), nil)
+	default:
+		route := d.routes[0]
+		if refusal := httplock.Serve(w, body, d.claims, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			s.report.guarded(route)
+			s.proxy.guard(w, r, route)
+		})); refusal != nil {
+			s.turnAway(w, r, d, refusal, body.Unread())
+		}
+	}
+}
+
+// passScreened refuses a request halfway if its body turns out to lead to a route.
+func (s *site) passScreened(w http.ResponseWriter, r *http.Request, stream io.Reader) {
+	screened := &failureNoter{Reader: stream}
+	streamed := new(*r)
+	streamed.Body = io.NopCloser(screened)
+	s.proxy.pass(w, streamed, func() bool {
+		d := screened.refused.Load()
+		if d != nil {
+			s.turnAway(w, r, *d, &httplock.Refusal{Problem: problem.Of(d.err)}, true)
+		}
+		return d != nil
+	})
+}
+
+type failureNoter struct {
+	io.Reader
+	refused atomic.Pointer[decision]
+}
+
+func (f *failureNoter) Read(into []byte) (int, error) {
+	n, err := f.Reader.Read(into)
+	if err != nil && err != io.EOF {
+		f.refused.Store(new(decision{}.refusedBy(err)))
+	}
+	return n, err
+}
+
+func (s *site) turnAway(w http.ResponseWriter, r *http.Request, d decision, refusal *httplock.Refusal, uploading bool) {
+	route := d.routeOf(refusal.Claim)
+	s.report.refused(r, route, refusal)
+	control := http.NewResponseController(w)
+	// To close on an upload is to reset it, which a proxy in front reports as 502.
+	if !uploading || r.Header.Get("Expect") != "" {
+		s.refuse(w, r, route, refusal.Problem)
+		return
+	}
+	const mostBytes, mostTime = 1 << 30, 10 * time.Second
+	_ = control.EnableFullDuplex()
+	w.Header().Set("Connection", "close")
+	s.refuse(w, r, route, refusal.Problem)
+	_ = control.Flush()
+	_ = control.SetReadDeadline(time.Now().Add(mostTime))
+	_, _ = io.CopyN(io.Discard, r.Body, mostBytes)
+}
+
+// upstreamFailed answers a request for which the application gave no response. The route may be nil.
+func (s *site) upstreamFailed(w http.ResponseWriter, r *http.Request, route *route, err error) {
+	p := problem.Upstream.New("the connection to the application failed")
+	if errors.Is(err, context.DeadlineExceeded) {
+		p = problem.UpstreamTimedOut.New("the application may still be working on the request")
+	}
+	if !errors.Is(err, context.Canceled) { // the client left
+		refusal := &httplock.Refusal{Problem: p, Cause: err}
+		if lease := holdfast.FromContext(r.Context()); lease != nil {
+			refusal.Claim.Name = lease.Name()
+		}
+		s.report.refused(r, route, refusal)
+	}
+	s.refuse(w, r, route, p)
+}

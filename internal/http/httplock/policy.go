@@ -1,0 +1,69 @@
+package httplock
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/http/admission"
+)
+
+// A Mode says what becomes of a repeated request.
+type Mode int
+
+// The modes.
+const (
+	Lock       Mode = iota // it runs, but not at the same time
+	Once                   // it gets 409
+	Idempotent             // it gets the first response
+)
+
+// A Policy is how one route is guarded.
+type Policy struct {
+	Client  *holdfast.Client
+	Gate    *admission.Gate
+	Mode    Mode
+	Keep    time.Duration // of a run-once record or a stored response
+	Wait    time.Duration
+	Options []holdfast.Option
+	// Running, if set, turns waiters away when it ends.
+	Running context.Context
+	// MaxWork, if positive, is for work that goes on without its caller. The
+	// handler is then not cancelled when the client leaves, and unless the outcome
+	// is known the name stays held this long from the grant.
+	MaxWork time.Duration
+	// Judge replaces the mode's own reading of a response.
+	Judge func(Response) Outcome
+	// JudgeBody makes the start of the body available to Judge.
+	JudgeBody   bool
+	KeyOptional bool
+}
+
+func (p *Policy) options(wait, keep time.Duration) []holdfast.Option {
+	var opts []holdfast.Option
+	if p.MaxWork > 0 {
+		// A TTL above the keep time would block the name for longer than was asked.
+		const shortest = 3 * time.Second
+		opts = append(opts, holdfast.WithKeep(keep), holdfast.WithTTL(min(holdfast.DefaultTTL, max(p.MaxWork/2, shortest))))
+	}
+	if p.Mode != Lock {
+		opts = append(opts, holdfast.WithOnce(p.Keep))
+	}
+	return slices.Concat(opts, p.Options, []holdfast.Option{holdfast.WithMaxWait(wait)})
+}
+
+// Check reports a policy that could never grant a lock: on any store or, once it
+// has a client, on that one.
+func (p *Policy) Check() error {
+	if p.Client == nil {
+		return holdfast.Check("any", p.options(p.Wait, p.MaxWork)...)
+	}
+	return p.Client.Check("any", p.options(p.Wait, p.MaxWork)...)
+}
+
+// Skips reports whether a request passes with no lock, for want of an optional key.
+func (p *Policy) Skips(r *http.Request) bool {
+	return p.Mode == Idempotent && p.KeyOptional && len(r.Header.Values(keyHeader)) == 0
+}

@@ -1,0 +1,39 @@
+# frozen_string_literal: true
+
+require 'logger'
+require 'action_controller/railtie'
+
+class Shop < Rails::Application
+  config.load_defaults 6.1
+  config.root = ENV.fetch('DATA')
+  config.eager_load = true
+  config.cache_classes = true
+  config.secret_key_base = 'test'
+  config.hosts.clear
+  config.logger = Logger.new(nil)
+  routes.append do
+    post '/redeem', to: 'coupons#redeem'
+    post '/coupons/:code', to: 'coupons#redeem'
+    post '/order', to: 'coupons#order'
+    post '/spend', to: 'coupons#spend'
+  end
+end
+
+class CouponsController < ActionController::Base
+  skip_forgery_protection
+
+  def redeem = render(plain: "saw #{params[:code]}")
+
+  def order = render(plain: "saw #{params[:order][:code]}")
+
+  def spend
+    record = File.join(ENV.fetch('DATA'), params[:code])
+    return render(plain: 'used') if File.exist?(record)
+
+    sleep 0.3
+    File.write(record, '')
+    render plain: 'redeemed'
+  end
+end
+
+run Shop.initialize!

@@ -25,7 +25,7 @@ type lockFlags struct {
 	nonblock, shared, exclusive, quiet bool
 	owner                              string
 	also                               []string
-	unlimited bool // the wait; set by options
+	unlimited                          bool // the wait; set by options
 }
 
 func (f *lockFlags) register(flags *pflag.FlagSet) {

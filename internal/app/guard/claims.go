@@ -142,6 +142,7 @@ func (m match) textsOf(captured []capture, integer bool) (texts []string, _ erro
 			c.text = withoutFormat(c.text)
 		}
 		add(c.text)
+		add(strings.ReplaceAll(c.text, "+", " ")) // some routers decode a path as they do a query
 		plain := len(texts)
 		if before, _, _ := strings.Cut(c.text, ";"); !once || !strings.Contains(m.allow, ";") {
 			add(before)
@@ -149,9 +150,7 @@ func (m match) textsOf(captured []capture, integer bool) (texts []string, _ erro
 		if stem, _, _ := strings.Cut(c.text, "."); c.last && (!once || !strings.Contains(m.allow, ".") && !strings.Contains(c.text, "@")) {
 			add(stem)
 		}
-		if !once {
-			add(strings.ReplaceAll(c.text, "+", " "))
-		} else if len(texts) > plain || len(captured) > 1 {
+		if once && (len(texts) > plain || len(captured) > 1) {
 			return nil, errors.New("means different things to different applications: send it without a dot, a semicolon or a slash")
 		}
 	}

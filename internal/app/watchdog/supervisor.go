@@ -18,7 +18,7 @@ const (
 	// deathRounds is how often it must also have been sent, or a stall of the whole machine
 	// would make a survivor of a process that has had no time to die.
 	deathRounds = 8
-	never     = instant(1<<63 - 1)
+	never       = instant(1<<63 - 1)
 )
 
 // A supervisor decides when the command and its descendants are stopped.

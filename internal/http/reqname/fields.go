@@ -44,6 +44,11 @@ func fieldPath(name string) []string {
 // match reports whether a field bears on the wanted path: it is that field, or a
 // parent or child that would replace it.
 func match(name string, wanted []string) (found reading, ok bool) {
+	if rest, marked := strings.CutPrefix(name, "\ufeff"); marked { // Express drops that from a body
+		found, ok = match(strings.TrimLeft(rest, "\ufeff"), wanted)
+		found.doubtful = true
+		return found, ok
+	}
 	path := fieldPath(name)
 	shared := min(len(path), len(wanted))
 	// An empty key appends to an array, and so can land on any number.

@@ -21,7 +21,7 @@ var (
 // looksLikeJSON sees through UTF-16 and UTF-32, which Python's decoder takes unasked.
 func looksLikeJSON(body []byte) bool {
 	for _, c := range body {
-		if !strings.Contains(" \t\r\n\x00\xef\xbb\xbf\xfe\xff", string([]byte{c})) {
+		if strings.IndexByte(" \t\r\n\x00\xef\xbb\xbf\xfe\xff", c) < 0 {
 			return c == '{' || (c == '[' && json.Valid(body))
 		}
 	}

@@ -17,8 +17,8 @@ const (
 
 // paramReadings returns what the query, the cookies and the body say of a key.
 func paramReadings(r Request, key string) ([]reading, error) {
-	inBody, err := bodyReadings(r, key)
-	found := append(inBody, readingsOutsideBody(r, key)...)
+	found, err := bodyReadings(r, key)
+	found = append(found, readingsOutsideBody(r, key)...)
 	if err == nil {
 		err = checkCharset(r.Header.Get("Content-Type"), found) // Django applies it to the query too
 	}

@@ -65,11 +65,11 @@ func startFramework(t *testing.T, name string) string {
 }
 
 // startGuard returns the address of a guard, and a client of its store.
-func startGuard(t *testing.T, upstream, config string) (string, *holdfast.Client) {
+func startGuard(t *testing.T, program, upstream, config string) (string, *holdfast.Client) {
 	dir, addr := testserver.Dir(t), testserver.Addr(testserver.Port(t))
 	store, file := "file://"+filepath.Join(dir, "locks"), filepath.Join(dir, "guard.yaml")
 	check(t, os.WriteFile(file, fmt.Appendf(nil, "listen: %s\nupstream: http://%s\nstore: %s\n%s", addr, upstream, store, config), 0o600))
-	testserver.Run(t, testserver.Command{Path: testserver.BuildHoldfast(t), Args: []string{"guard", "--config", file}, Ready: testserver.Listening(addr)})
+	testserver.Run(t, testserver.Command{Path: program, Args: []string{"guard", "--config", file}, Ready: testserver.Listening(addr)})
 	client, err := holdfast.Open(t.Context(), store)
 	check(t, err)
 	t.Cleanup(func() { _ = client.Close() })
@@ -135,13 +135,15 @@ const routes = `routes:
 // The coupon's lock is held behind one guard, and its record is done behind another.
 // So no request that gets through either may be one that the framework reads as the coupon.
 func TestNoSpellingRedeemsTwice(t *testing.T) {
+	t.Parallel()
+	program := testserver.BuildHoldfast(t)
 	for _, name := range []string{"rails", "sinatra", "express", "flask", "django", "laravel", "php"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			app := startFramework(t, name)
-			locked, locks := startGuard(t, app, strings.ReplaceAll(routes, "RULE", ""))
+			locked, locks := startGuard(t, program, app, strings.ReplaceAll(routes, "RULE", ""))
 			// The decoy must not be used up, or its record would stop the requests that hide behind it.
-			recorded, _ := startGuard(t, app, strings.ReplaceAll(routes, "RULE", ", once: 1h, rerun: true, max_work: 3, success_body: saw "+coupon))
+			recorded, _ := startGuard(t, program, app, strings.ReplaceAll(routes, "RULE", ", once: 1h, rerun: true, max_work: 3, success_body: saw "+coupon))
 			_, err := locks.Acquire(t.Context(), "coupon:save", holdfast.WithTTL(time.Hour))
 			check(t, err)
 			testserver.Await(t, name, func() error {

@@ -31,6 +31,7 @@ request_terminate_timeout = 60
 
 	_, url := StartNginx(o, strings.NewReplacer("ROOT", root, "FPM", fpmAddr).Replace(`
 root "ROOT";
+client_max_body_size 8m;
 location / { rewrite ^ /index.php last; }
 location ~ \.php(/|$) {
 	fastcgi_split_path_info ^(.+?\.php)(/.*)$;
@@ -38,6 +39,9 @@ location ~ \.php(/|$) {
 	fastcgi_param QUERY_STRING $query_string;
 	fastcgi_param REQUEST_METHOD $request_method;
 	fastcgi_param REQUEST_URI $request_uri;
+	fastcgi_param SCRIPT_NAME $fastcgi_script_name;
+	fastcgi_param PATH_INFO $fastcgi_path_info;
+	fastcgi_param SERVER_PROTOCOL $server_protocol;
 	fastcgi_param CONTENT_TYPE $content_type;
 	fastcgi_param CONTENT_LENGTH $content_length;
 	fastcgi_pass FPM;

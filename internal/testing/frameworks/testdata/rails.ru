@@ -10,6 +10,7 @@ class Shop < Rails::Application
   config.cache_classes = true
   config.secret_key_base = 'test'
   config.hosts.clear
+  config.action_controller.default_protect_from_forgery = false
   config.logger = Logger.new(nil)
   routes.append do
     post '/redeem', to: 'coupons#redeem'
@@ -20,8 +21,6 @@ class Shop < Rails::Application
 end
 
 class CouponsController < ActionController::Base
-  skip_forgery_protection
-
   def redeem = render(plain: "saw #{params[:code]}")
 
   def order = render(plain: "saw #{params[:order][:code]}")

@@ -23,4 +23,4 @@ $router->post('/spend', function () use ($request) {
     touch($record);
     return 'redeemed';
 });
-(new TrimStrings())->handle($request, [$router, 'dispatch'])->send();
+(new TrimStrings())->handle($request, $router->dispatch(...))->send();

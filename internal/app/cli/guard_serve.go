@@ -59,6 +59,7 @@ func serveGuard(r running, g *guard.Guard, config guard.Config, reloads <-chan o
 			}
 		}
 	}()
+	defer server.Drain()
 	const timeToRelease = 10 * time.Second
 	return r.serve(func() time.Duration { return server.LongestRequest() + timeToRelease }, sites...)
 }

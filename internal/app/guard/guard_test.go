@@ -495,3 +495,44 @@ func TestLargeHeadersCountAgainstTheMemoryBudget(t *testing.T) {
 	})
 	r.want("GET /work", large, 429, "used up their 102400 bytes")
 }
+
+func TestCrowdIsServedInFullAndThoseWhoLeaveDropOut(t *testing.T) {
+	const crowd, leaving = parkAbove + 60, 20
+	r := newRig(t, "- {route: /work, name: job, wait: 1h}", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if _, _ = w.Write(body); len(body)%2 == 0 { // so that it has no length
+			_ = http.NewResponseController(w).Flush()
+		}
+	})
+	holder, err := r.locks.Acquire(t.Context(), "job")
+	r.check(err)
+	awaitWaiters := func(want int) {
+		testserver.Await(t, "the queue", func() error {
+			if status, _ := r.locks.Status(t.Context(), "job"); len(status.Waiters) != want {
+				return fmt.Errorf("it has %d, not %d", len(status.Waiters), want)
+			}
+			return nil
+		})
+	}
+	var all sync.WaitGroup
+	for n := range crowd {
+		if n == parkAbove {
+			awaitWaiters(n)
+		}
+		all.Go(func() { r.wantWith("POST /work", "", fmt.Sprint("<", n*7, ">"), 200, fmt.Sprint("<", n*7, ">")) })
+	}
+	awaitWaiters(crowd)
+	var conns []net.Conn
+	for range leaving {
+		conn, _ := r.send("POST /work", "")
+		conns = append(conns, conn)
+	}
+	awaitWaiters(crowd + leaving)
+	for _, conn := range conns {
+		r.check(conn.Close())
+	}
+	awaitWaiters(crowd)
+	r.check(holder.Release(t.Context()))
+	all.Wait()
+	r.server.Drain()
+}

@@ -34,6 +34,7 @@ type Server struct {
 	gate     *admission.Gate
 	report   *reporter
 	observer *observer
+	parking  parking
 
 	current atomic.Pointer[site]
 	longest atomic.Int64 // see LongestRequest
@@ -84,6 +85,9 @@ func (s *Server) Use(g *Guard) error {
 // LongestRequest is how long a guarded request can wait and then work, under any configuration so far.
 func (s *Server) LongestRequest() time.Duration { return time.Duration(s.longest.Load()) }
 
+// Drain waits for the requests that the HTTP server no longer knows of. Each ends within LongestRequest.
+func (s *Server) Drain() { s.parking.running.Wait() }
+
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	site := s.current.Load()
 	if len(site.observed) > 0 {
@@ -105,14 +109,27 @@ func (s *site) enforce(w http.ResponseWriter, r *http.Request) {
 		s.proxy.pass(w, d.withoutNames(body.Request()), nil)
 	case len(d.claims) == 0:
 		s.proxy.pass(w, body.Request(), nil)
-	default:
-		route := d.routes[0]
-		if refusal := httplock.Serve(w, body, d.claims, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			s.report.guarded(route)
-			s.proxy.guard(w, r, route)
-		})); refusal != nil {
-			s.turnAway(w, r, d, refusal, body.Unread())
-		}
+	case !s.parkInCrowd(w, r, body, d):
+		s.lock(w, r, body, d)
+	}
+}
+
+func (s *site) parkInCrowd(w http.ResponseWriter, r *http.Request, body *admission.Body, d decision) bool {
+	if s.gate.Waiters() < parkAbove || d.claims[0].Policy.Wait == 0 {
+		return false
+	}
+	_, err := body.Bytes()
+	return err == nil && s.parking.park(w, r, body, func(w http.ResponseWriter, r *http.Request, body *admission.Body) { s.lock(w, r, body, d) })
+}
+
+func (s *site) lock(w http.ResponseWriter, r *http.Request, body *admission.Body, d decision) {
+	route := d.routes[0]
+	refusal := httplock.Serve(w, body, d.claims, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.report.guarded(route)
+		s.proxy.guard(w, r, route)
+	}))
+	if refusal != nil {
+		s.turnAway(w, r, d, refusal, body.Unread())
 	}
 }
 

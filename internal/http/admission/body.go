@@ -114,6 +114,14 @@ func (b *Body) Admit() error {
 	return nil
 }
 
+// Move returns a buffered body, with its share of the budget, as that of another request.
+func (b *Body) Move(to *http.Request) *Body {
+	moved := *b
+	moved.w, moved.r, moved.data = nil, to, bytes.Clone(b.data) // which has no spare room
+	b.reserved, b.admitted = 0, 0
+	return &moved
+}
+
 // Free returns the request's share of the budget.
 func (b *Body) Free() {
 	_ = b.gate.reserve(-b.reserved, -b.admitted) // only taking can fail

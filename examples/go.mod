@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/go-sql-driver/mysql v1.11.0
+	github.com/golang-jwt/jwt/v5 v5.4.0
 	github.com/holdfast-lock/holdfast v0.0.0
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/spf13/pflag v1.0.9

@@ -9,8 +9,11 @@ import (
 	"net/http/httptest"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
@@ -45,14 +48,24 @@ func (s *shop) wantOneRedemption(r *reader, addr, path string) {
 	}
 }
 
-// guardConfig returns the manual's file, for a shop of the test's.
+// guardConfig writes a file of the manual's, for a shop of the test's.
 func (r *reader) guardConfig(block string) (s *shop, addr, admin string) {
 	s, addr, admin = startShop(r), r.freeAddr(), r.freeAddr()
+	if !strings.Contains(block, "listen:") {
+		block += "listen: 127.0.0.1:8080\nadmin: 127.0.0.1:8081\nstore: redis://localhost:6379\n"
+	}
 	page := &reader{T: r.T, block: block}
-	page.replace("127.0.0.1:8080", addr, "127.0.0.1:8081", admin, "http://127.0.0.1:9000", s.URL)
-	r.wantLoopback(page.block)
+	page.replace("127.0.0.1:8080", addr, "127.0.0.1:8081", admin, "http://127.0.0.1:9000", s.URL, "redis://localhost:6379", r.redis().URL())
 	r.write("guard.yaml", page.block)
 	return s, addr, admin
+}
+
+// startGuard runs the file that the block is.
+func (r *reader) startGuard() (s *shop, addr string) {
+	s, addr, admin := r.guardConfig(r.block)
+	r.serve("holdfast guard --config guard.yaml", admin)
+	r.run("curl -fsS http://"+admin+"/healthz", 0, "ok")
+	return s, addr
 }
 
 // php runs the block between two pieces of code, beside a server with the flags.
@@ -75,23 +88,57 @@ var httpRecipes = []recipe{
 	}},
 
 	{"docs/guard.md", "holdfast guard", func(r *reader) {
-		shop, addr, _ := r.guardConfig(codeBlocks(r.T, "docs/guard.md")[1])
-		r.replace("redis://localhost:6379", r.redis().URL())
-		lines := r.lines(2)
-		r.run(lines[0], 0)
-		r.serve(lines[1], addr)
-		shop.wantOneRedemption(r, addr, "/redeem.php")
+		shop, addr, _ := r.guardConfig(codeBlocks(r.T, "docs/guard.md")[0])
+		lines := r.lines(3)
+		r.run(lines[0], 0, "valid")
+		r.run(lines[1], 0, "POST /redeem", "coupon:a", "run once")
+		r.serve(lines[2], addr)
+		shop.wantOneRedemption(r, addr, "/redeem")
 	}},
 
-	{"docs/guard.md", "routes:", func(r *reader) {
-		shop, addr, admin := r.guardConfig(r.block)
-		r.serve("holdfast guard --config guard.yaml", admin)
-		r.run("curl -fsS http://"+admin+"/healthz", 0, "ok")
-		shop.wantOneRedemption(r, addr, "/redeem.php")
-		r.run("curl -si -d code=a http://"+addr+"/redeem.php", 0, "409 Conflict")
-		shop.wantOneRedemption(r, addr, "/?wc-ajax=checkout")
-		pay := "curl -si -H 'Authorization: me' -H 'Idempotency-Key: k' -d sum=5 http://" + addr + "/payments"
+	{"docs/guard.md", "listen:", func(r *reader) {
+		shop, addr := r.startGuard()
+		shop.wantOneRedemption(r, addr, "/redeem")
+		r.run("curl -si -d code=a http://"+addr+"/redeem", 0, "409 Conflict")
+		pay := "curl -si -H 'X-Customer-Id: 7' -H 'Idempotency-Key: k' -d sum=5 http://" + addr + "/payments"
 		r.run(pay+" && "+pay, 0, "Idempotent-Replayed: true")
+	}},
+
+	{"docs/guard.md", "jwt:", func(r *reader) {
+		r.write("jwt-secret", "secret\n")
+		_, addr := r.startGuard()
+		pay := func(issued int) string {
+			token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"iss": "https://login.example", "sub": "7", "iat": issued}).SignedString([]byte("secret"))
+			r.check(err)
+			return "curl -si -H 'Authorization: Bearer " + token + "' -H 'Idempotency-Key: k' -d sum=5 http://" + addr + "/payments"
+		}
+		r.run(pay(1)+" && "+pay(2), 0, "Idempotent-Replayed: true")
+	}},
+
+	{"docs/guard-operation.md", "--observe", func(r *reader) {
+		_, addr, admin := r.guardConfig(codeBlocks(r.T, "docs/guard.md")[0])
+		r.serve(r.lines(1)[0], admin)
+		r.run("curl -si http://"+addr+"/redeem?code=a", 0, "200 OK")
+		r.run("until curl -s http://"+admin+`/metrics | grep 'observed_total{cause="method",route="POST /redeem"} 1'; do sleep 0.1; done`, 0)
+	}},
+
+	{"docs/guard-operation.md", "refusals:", func(r *reader) {
+		shop, addr := r.startGuard()
+		shop.wantOneRedemption(r, addr, "/redeem")
+		r.run("curl -si -H 'Origin: https://shop.example' -d code=a http://"+addr+"/redeem", 0, "Location: /coupon-used", "Access-Control-Allow-Origin")
+	}},
+
+	{"docs/woocommerce.md", "--preset", func(r *reader) {
+		shop, addr := startShop(r), r.freeAddr()
+		r.replace("redis://localhost:6379", r.redis().URL(), "127.0.0.1:8080", addr, "http://127.0.0.1:9000", shop.URL)
+		r.serve(r.lines(1)[0], addr)
+		shop.wantOneRedemption(r, addr, "/wp-json/wc/store/v1/checkout")
+	}},
+
+	{"docs/woocommerce.md", "routes:", func(r *reader) {
+		shop, addr := r.startGuard()
+		shop.wantOneRedemption(r, addr, "/?wc-ajax=checkout")
+		shop.wantOneRedemption(r, addr, "/?wc-ajax=my_gateway_create_order")
 	}},
 
 	{"docs/http-api.md", "holdfast serve", func(r *reader) {

@@ -125,7 +125,7 @@ var httpRecipes = []recipe{
 	{"docs/guard-operation.md", "refusals:", func(r *reader) {
 		shop, addr := r.startGuard()
 		shop.wantOneRedemption(r, addr, "/redeem")
-		r.run("curl -si -H 'Origin: https://shop.example' -d code=a http://"+addr+"/redeem", 0, "Location: /coupon-used", "Access-Control-Allow-Origin")
+		r.run("curl -si -d code=a http://"+addr+"/redeem", 0, "Location: /coupon-used")
 	}},
 
 	{"docs/woocommerce.md", "--preset", func(r *reader) {

@@ -20,14 +20,15 @@ const DefaultTimeout = 2500 * time.Millisecond
 // A Client takes locks on one store. It is safe for concurrent use, and one is
 // enough for a process.
 type Client struct {
-	store     driver.Store
-	abilities driver.Abilities
-	host      string
-	pid       int
-	timeout   time.Duration
-	logger    *slog.Logger
-	observers []Observer
-	deadlines sharedDeadlines
+	store      driver.Store
+	abilities  driver.Abilities
+	host       string
+	pid        int
+	timeout    time.Duration
+	logger     *slog.Logger
+	observers  []Observer
+	deadlines  sharedDeadlines
+	currentURL func() (string, error) // see WithCurrentURL
 
 	// pending counts the calls and clean-ups that still need the store. Each
 	// starts under mu while the client is open, or from one that is counted.
@@ -74,8 +75,8 @@ func WithTimeout(d time.Duration) ClientOption {
 // store's package must be imported. The context bounds only the opening. A server
 // that has too many connections is tried again for twice the client's timeout.
 func Open(ctx context.Context, url string, opts ...ClientOption) (*Client, error) {
-	scheme := driver.Scheme(url)
-	open := driver.Lookup(scheme)
+	url = driver.Normalize(url)
+	open := driver.Lookup(driver.Scheme(url))
 	if open == nil {
 		return nil, unknownScheme(url)
 	}
@@ -90,7 +91,9 @@ func Open(ctx context.Context, url string, opts ...ClientOption) (*Client, error
 	}
 	switch {
 	case err == nil:
-		c.store, c.abilities = store, store.Abilities()
+		if c.store, c.abilities = store, store.Abilities(); c.currentURL != nil {
+			c.store = newReopener(c, open, url)
+		}
 		return c, nil
 	case ctx.Err() != nil:
 		return nil, interrupted(ctx)
@@ -104,6 +107,7 @@ func Open(ctx context.Context, url string, opts ...ClientOption) (*Client, error
 var storePackages = map[string]string{
 	"file": "filestore", "mem": "memstore", "redis": "redisstore", "rediss": "redisstore", "unix": "redisstore",
 	"mysql": "mysqlstore", "postgres": "pgstore", "postgresql": "pgstore", "zk": "zkstore", "etcd": "etcdstore",
+	"kubernetes": "kubestore", "mongodb": "mongostore", "dynamodb": "dynamostore", "s3": "s3store",
 }
 
 const storeImportPath = "github.com/holdfast-lock/holdfast/store/"

@@ -44,9 +44,9 @@ func Schemes() []string {
 	return slices.Sorted(maps.Keys(registry.openers))
 }
 
-// Scheme returns the lower-case scheme of a URL, or "" if it has none.
+// Scheme returns the lower-case scheme of a URL after [Normalize], or "" if it has none.
 func Scheme(raw string) string {
-	scheme, _, found := strings.Cut(strings.TrimSpace(raw), ":")
+	scheme, _, found := strings.Cut(Normalize(raw), ":")
 	scheme = strings.ToLower(scheme)
 	if !found || strings.Trim(scheme, "abcdefghijklmnopqrstuvwxyz0123456789+") != "" {
 		return ""

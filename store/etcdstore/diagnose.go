@@ -30,7 +30,7 @@ func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
 			return driver.Report{}, err
 		}
 		d := diagnosis{store: s, Report: driver.Report{
-			Store: "etcd", Location: fmt.Sprintf("%s, prefix %q", s.location, s.prefix),
+			Store: "etcd", Location: fmt.Sprintf("%s, prefix %q", s.location, s.prefix), Findings: slices.Clone(s.findings),
 			Limits: []string{
 				"A restart or a new leader starts every TTL, keep time and run-once record afresh, so each can last that much longer.",
 				"Restoring a snapshot takes tokens back, unless the restore is given --bump-revision.",

@@ -45,6 +45,7 @@ type Store struct {
 	members  *members // nil if the client is the user's
 	prefix   string
 	location string
+	findings []driver.Finding // of its URL
 
 	life *lifetime.Lifetime
 

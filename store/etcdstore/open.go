@@ -81,6 +81,7 @@ func (t target) connect(ctx context.Context) (*Store, error) {
 	config.DialKeepAliveTime, config.DialKeepAliveTimeout = 10*time.Second, 3*time.Second
 	config.DialOptions = []grpc.DialOption{
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),
+		grpc.WithNoProxy(), // HTTPS_PROXY is for the way out, and a lock must not depend on it
 		grpc.WithChainUnaryInterceptor(m.intercept),
 	}
 
@@ -100,7 +101,7 @@ func (t target) connect(ctx context.Context) (*Store, error) {
 	}
 
 	s := New(client, Options{Prefix: t.prefix, NoPrefix: t.prefix == ""})
-	s.members, s.location = m, t.location
+	s.members, s.location, s.findings = m, t.location, storetls.Findings(config.TLS)
 	m.client.Store(client)
 	if _, err := call(ctx, s, s.greet); err != nil {
 		_ = s.Close()

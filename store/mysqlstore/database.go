@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
@@ -18,6 +19,7 @@ import (
 type database struct {
 	pool     *sql.DB
 	ownsPool bool
+	findings []driver.Finding // of its URL
 	table    sqltable.Table
 	server   string // for messages
 

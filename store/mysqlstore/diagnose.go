@@ -57,7 +57,7 @@ func (d *database) Diagnose(ctx context.Context) (driver.Report, error) {
 		Store:    store,
 		Location: fmt.Sprintf("%s, table %s.%s", address, cmp.Or(found["table schema"], "?"), d.table.Name),
 		Limits:   []string{"MySQL cannot wake a waiter in another process, so that waiter learns of its turn by polling."},
-		Findings: found.findings(),
+		Findings: append(found.findings(), d.findings...),
 	}, nil
 }
 

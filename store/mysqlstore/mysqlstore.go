@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/internal/storetls"
 	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
@@ -72,7 +73,7 @@ func open(ctx context.Context, url string) (driver.Store, error) {
 	pool.SetMaxOpenConns(maxConnections)
 	pool.SetMaxIdleConns(maxConnections)
 	db := newDatabase(pool, target.table, "MySQL at "+target.config.Addr)
-	db.ownsPool = true
+	db.ownsPool, db.findings = true, storetls.Findings(target.config.TLS)
 	if err := db.connect(ctx); err != nil {
 		_ = pool.Close()
 		return nil, err

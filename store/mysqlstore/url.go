@@ -1,6 +1,7 @@
 package mysqlstore
 
 import (
+	"net"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -25,6 +26,14 @@ func parseURL(raw string) (target, error) {
 	if u.Scheme != "mysql" {
 		return target{}, driver.Invalidf("a MySQL store URL starts with mysql://")
 	}
+	// That is the client's certificate beside a key, as in Rails, and else Prisma's authority.
+	own := storeurl.Aliases{"sslcert": storeurl.As("tls_ca")}
+	if u.Params.Has("sslkey") {
+		own["sslcert"] = storeurl.As("tls_cert")
+	}
+	u.Params.Translate(own)
+	u.Params.Translate(aliases)
+	u.ReadLogin()
 	config := mysql.NewConfig()
 	config.User, config.Passwd, config.DBName = u.User, u.Password, strings.TrimPrefix(u.Path, "/")
 	config.Logger = &mysql.NopLogger{}
@@ -54,7 +63,15 @@ func parseURL(raw string) (target, error) {
 	if config.DBName == "" || strings.Contains(config.DBName, "/") {
 		return target{}, driver.Invalidf("the store URL must name one database: write mysql://user:password@host:3306/database")
 	}
+	if u.Params.Bool("unverified_without_ca", false) {
+		u.Params.Default("tls_verify", map[bool]string{true: "ca", false: "none"}[u.Params.Has("tls_ca")])
+	}
 	config.TLS = storetls.Config(u.Params, false)
+	config.AllowFallbackToPlaintext = u.Params.Bool("tls_optional", false)
+	config.AllowCleartextPasswords = u.Params.Bool("cleartext_password", false)
+	if host, _, _ := net.SplitHostPort(config.Addr); config.TLS != nil && config.TLS.ServerName == "" {
+		config.TLS.ServerName = host // which some providers route by, and the driver leaves out unless it verifies
+	}
 	table, err := sqltable.ParseTable(u.Params.String("table", ""))
 	if err != nil {
 		return target{}, err

@@ -5,11 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
+	"github.com/holdfast-lock/holdfast/store/internal/storetls"
 )
 
 // settings are the server's parameters, with what else Diagnose reads under names
@@ -17,7 +21,7 @@ import (
 type settings map[string]string
 
 const settingsQuery = `SELECT name, setting FROM pg_settings
-	WHERE name IN ('server_version', 'fsync', 'full_page_writes', 'synchronous_commit', 'synchronous_standby_names', 'autovacuum')
+	WHERE name IN ('server_version', 'fsync', 'full_page_writes', 'synchronous_commit', 'synchronous_standby_names', 'autovacuum', 'neon.timeline_id')
 UNION ALL SELECT 'database name', current_database()::text
 UNION ALL SELECT 'standby count', count(*)::text FROM pg_stat_replication
 UNION ALL SELECT unnest(ARRAY['table schema', 'table persistence', 'table policies']),
@@ -40,6 +44,10 @@ func (d *database) Diagnose(ctx context.Context) (driver.Report, error) {
 		Store:    "PostgreSQL " + version,
 		Location: fmt.Sprintf("%s/%s, table %s", d.address, found["database name"], table),
 		Findings: found.findings(),
+	}
+	// With sslmode=prefer, which is the default, nobody asked for TLS.
+	if config := d.pool.Config().ConnConfig; !slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil }) {
+		report.Findings = append(report.Findings, storetls.Findings(config.TLSConfig)...)
 	}
 	if err := d.probeListen(ctx); err != nil {
 		problem := "LISTEN does not work: " + err.Error() + "."
@@ -77,7 +85,9 @@ func (s settings) findings() (findings []driver.Finding) {
 			findings = append(findings, driver.Finding{Danger: dangerous, Problem: problem, Remedy: remedy})
 		}
 	}
-	add(s["fsync"] == "off", danger,
+	// Neon's servers keep no data: a commit waits for a quorum of other machines that sync it.
+	ownDisk := s["neon.timeline_id"] == ""
+	add(s["fsync"] == "off" && ownDisk, danger,
 		"fsync is off, so a power cut can undo grants and run-once records.",
 		"Set fsync to on.")
 	add(s["synchronous_commit"] == "off", danger,
@@ -92,7 +102,7 @@ func (s settings) findings() (findings []driver.Finding) {
 	add(s["standby count"] != "0" && (s["synchronous_standby_names"] == "" || s["synchronous_commit"] == "local"), notice,
 		"Replication is asynchronous, so a failover can forget a grant.",
 		"If you fail over, set synchronous_standby_names and synchronous_commit = on, and fence writes with the token.")
-	add(s["full_page_writes"] == "off", notice,
+	add(s["full_page_writes"] == "off" && ownDisk, notice,
 		"full_page_writes is off, so a power cut can damage the table.",
 		"Set full_page_writes to on, unless the file system never tears a page.")
 	add(s["autovacuum"] == "off", notice,

@@ -2,7 +2,7 @@ package pgstore
 
 import (
 	"errors"
-	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -43,7 +43,7 @@ func parseURL(raw string) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	_, rest, _ := strings.Cut(strings.TrimSpace(raw), ":")
+	_, rest, _ := strings.Cut(driver.Normalize(raw), ":")
 	if (u.Scheme != "postgres" && u.Scheme != "postgresql") || !strings.HasPrefix(rest, "//") {
 		return target{}, driver.Invalidf("a PostgreSQL store URL starts with postgres:// or postgresql://")
 	}
@@ -53,42 +53,50 @@ func parseURL(raw string) (target, error) {
 			return target{}, err
 		}
 	}
-	table, err := sqltable.ParseTable(u.Params.String("table", ""))
+	// Prisma's sslcert is the authority, where libpq's comes with a key.
+	if u.Params.Has("sslcert") && !u.Params.Has("sslkey") && !u.Params.Has("sslrootcert") && os.Getenv("PGSSLKEY") == "" {
+		u.Params.Translate(storeurl.Aliases{"sslcert": storeurl.As("sslrootcert")})
+	}
+	u.Params.Translate(aliases)
+	if u.Params.Bool("ssl", false) {
+		if mode := u.Params.String("sslmode", ""); mode == "disable" || mode == "allow" || mode == "prefer" {
+			u.Params.Fail("the store URL asks for TLS and also has sslmode=%s: remove one", mode)
+		}
+		u.Params.Default("sslmode", "verify-full")
+	}
+	table, err := readTable(u.Params)
 	if err != nil {
 		return target{}, err
 	}
-	for name := range strings.FieldsSeq(clientParams) {
-		u.Params.Lookup(name)
-	}
+	query := u.Params.Encode(strings.Fields(clientParams))
 	if err := u.Params.Err(); err != nil {
 		return target{}, err
 	}
 
-	// pgx ends the login at the first @ and refuses a space or a second =, so it
-	// gets the login and the values encoded afresh.
-	base, query, _ := strings.Cut(strings.TrimPrefix(rest, "//"), "?")
+	// pgx ends the login at the first @, so it gets that encoded afresh.
+	base, _, _ := strings.Cut(strings.TrimPrefix(rest, "//"), "?")
 	switch at := strings.LastIndexByte(base, '@'); {
 	case at < 0:
 	case base[0] != '/':
-		base = encode(u.User) + ":" + encode(u.Password) + base[at:]
+		base = u.Login() + base[at+1:]
 	case strings.Contains(base[:at], ":"):
 		return target{}, driver.Invalidf("the store URL has a login in place of its database: write two slashes, as in postgres://user:password@host/database")
 	}
-	var kept []string
-	for pair := range strings.SplitSeq(query, "&") {
-		name, value, _ := strings.Cut(pair, "=")
-		// storeurl has accepted both, but reads + as a space, which PostgreSQL does not.
-		name, _ = url.QueryUnescape(name)
-		value, _ = url.PathUnescape(strings.Trim(value, " "))
-		if name = strings.ToLower(strings.TrimSpace(name)); name != "" && name != "table" {
-			kept = append(kept, name+"="+encode(value))
-		}
-	}
-	clientURL := strings.TrimSuffix("postgres://"+base+"?"+strings.Join(kept, "&"), "?")
-	return target{clientURL: clientURL, params: u.Params, table: table}, nil
+	return target{clientURL: strings.TrimSuffix("postgres://"+base+"?"+query, "?"), params: u.Params, table: table}, nil
 }
 
-func encode(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+// readTable puts the schema in the table's name, since poolers refuse a search_path.
+func readTable(params *storeurl.Params) (sqltable.Table, error) {
+	table, err := sqltable.ParseTable(params.String("table", ""))
+	schema, _, _ := strings.Cut(params.String("schema", ""), ",")
+	if schema = strings.TrimSpace(schema); err != nil || schema == "" || table.Schema != "" {
+		return table, err
+	}
+	if schema != strings.ToLower(schema) {
+		return table, driver.Invalidf("the schema %.64q has capitals, which programs read differently: name one in lower case with ?table=schema.table", schema)
+	}
+	return sqltable.ParseTable(schema + "." + table.Name)
+}
 
 // poolConfig also reads the PG* variables and the files that they or the URL name.
 func (t target) poolConfig() (*pgxpool.Config, error) {

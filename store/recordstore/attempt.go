@@ -37,19 +37,34 @@ func (n *storage) Helps(others int) bool {
 	maps.DeleteFunc(n.unsure, func(_ string, ends time.Time) bool { return time.Now().After(ends) })
 	at, fresh := n.store.clock.guess()
 	helps := n.isolated() || (fresh && timeOf(n.record.Ends) > at.until())
+	if n.store.clocked != nil { // a vacant record's version is needed too, until that is swept
+		helps = fresh && n.record.Version != "" && timeOf(n.record.Ends).Add(n.store.options.SweepEvery) > at.now
+	}
 	return len(n.unsure) > 0 || (helps && len(n.record.Data) <= maxRestingBytes && others <= maxRestingNames)
 }
 
 // Attempt tries a guess, if one is promising, and then a read.
 func (n *storage) Attempt(ctx context.Context, r *engine.Round) (confirmed bool, err error) {
 	s := n.store
-	if at, ok := s.clock.guess(); ok && !r.IsPoll() && !n.contested {
+	if err := s.Prove(ctx); err != nil {
+		return false, err
+	}
+	if s.turns != nil {
+		select {
+		case s.turns <- struct{}{}:
+			defer func() { <-s.turns }()
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+	}
+	at, canGuess := s.clock.guess()
+	if canGuess && !r.IsPoll() && !n.contested && n.mayGuess(at) {
 		// Only a write can confirm a guess, so one that changes nothing is useless.
 		if confirmed, err := n.apply(ctx, r, at); confirmed || err != nil {
 			return confirmed, err
 		}
 	}
-	latest := &read{name: n.record.Name, needsFloor: len(n.unsure) > 0}
+	latest := &read{name: n.record.Name, needsFloor: len(n.unsure) > 0 || (s.clocked != nil && !canGuess && !r.IsPoll())}
 	if err := send(ctx, &s.reads, s.bulk == nil, latest); err != nil {
 		return false, err
 	}
@@ -65,6 +80,16 @@ func (n *storage) Attempt(ctx context.Context, r *engine.Round) (confirmed bool,
 	}
 	return confirmed, err
 }
+
+// mayGuess keeps a guess that is checked only afterwards from ending anything.
+func (n *storage) mayGuess(at moment) bool {
+	if n.store.clocked == nil {
+		return true
+	}
+	return len(n.unsure) == 0 && (n.record.Version == "" || (n.written != nil && !n.written.AnyEndsBy(at.until())))
+}
+
+var errBadGuess = errors.New("the store's clock was further on than its last answers showed")
 
 // apply runs the calls on n.record and saves what they changed.
 func (n *storage) apply(ctx context.Context, r *engine.Round, at moment) (confirmed bool, _ error) {
@@ -88,8 +113,12 @@ func (n *storage) apply(ctx context.Context, r *engine.Round, at moment) (confir
 	}
 
 	w := replacement(n.record, state.LastToken, max(state.End(), at.now), state.Encode(), at)
-	w.Until, w.Notice = clockTime(until), r.Notice(lastToken)
-	version, err := n.write(ctx, w)
+	w.Until, w.Notice, w.Grows = clockTime(until), r.Notice(lastToken), r.Joins()
+	version, answered, err := n.write(ctx, w)
+	if version != "" && at.guessed && n.store.clocked != nil && answered.Add(n.store.options.ClockPrecision) > at.until() && r.Extends() {
+		// The entries may end too soon. As after a lost reply, they are read and written again.
+		version, err, n.contested = "", errBadGuess, true
+	}
 	if options := &n.store.options; w.Version == "" && !options.ChecksTime && !options.Local && (err != nil || (version != "" && at.stale())) {
 		n.distrustTokens(state, at)
 		return false, err
@@ -124,12 +153,12 @@ func lastChance(state *queue.State, r *engine.Round, at moment) queue.Time {
 }
 
 // write returns the record's new version, or "" if the write is not known to have applied.
-func (n *storage) write(ctx context.Context, w Write) (version string, err error) {
+func (n *storage) write(ctx context.Context, w Write) (version string, answered queue.Time, err error) {
 	s := n.store
 	for alone := n.isolated() || s.bulk == nil; ; alone = true {
 		request := &swap{Write: w}
 		if err = send(ctx, &s.swaps, alone, request); err == nil {
-			version, err = request.version, request.err
+			version, answered, err = request.version, request.answered, request.err
 		}
 		// The fault may lie with another record of the batch.
 		if alone || !errors.Is(err, ErrUndone) {
@@ -139,5 +168,5 @@ func (n *storage) write(ctx context.Context, w Write) (version string, err error
 	if n.failedAt = (time.Time{}); err != nil {
 		n.failedAt, version = time.Now(), ""
 	}
-	return version, err
+	return version, answered, err
 }

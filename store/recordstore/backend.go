@@ -71,6 +71,9 @@ type Write struct {
 	// Notice is for a [Notifier], or empty if no other client has reason to look. It has
 	// up to 1,024 letters and digits.
 	Notice string
+	// Grows is set if the write may add to the queue. A backend with a limit on size refuses
+	// such a write while there is still room for a run-once result, with [ErrTooLong].
+	Grows bool
 }
 
 // A Page is a part of a listing.
@@ -89,10 +92,28 @@ type Bulk interface {
 	// SwapAll is Swap for up to [MaxBatch] writes, of which each applies or not by itself.
 	// They have distinct names, and are sorted by them.
 	SwapAll(ctx context.Context, writes []Write) (versions []string, err error)
+	Sweeper
+}
+
+// A Sweeper is a backend that can find idle records by itself. Without one, each sweep
+// lists a further part of the records.
+type Sweeper interface {
 	// DeleteIdle removes some records, but never the floor, that ended by cutoff and whose
 	// token is at most floor. It reports whether there may be more.
 	DeleteIdle(ctx context.Context, cutoff time.Time, floor int64) (more bool, err error)
 }
+
+// A Clocked is a backend whose answer to a swap tells its time. A client can then guess the
+// time and the record, and check the guess afterwards, so that taking or releasing a lock is
+// one request. It is for a server that cannot offer [Options.ChecksTime].
+type Clocked interface {
+	// SwapAt is Swap, and after one that applied also returns the time as Get does.
+	SwapAt(ctx context.Context, w Write) (version string, now time.Time, err error)
+}
+
+// ErrTooLong is the error of a swap that [Write.Grows] a record beyond what the server can
+// hold. The callers who wanted to join are told that the queue is full.
+var ErrTooLong = engine.ErrTooLong
 
 // MaxBatch is the most names in one request. MySQL reports a write's outcome as one bit of
 // a signed 64-bit number, of which it needs one more.
@@ -136,6 +157,16 @@ type Options struct {
 	// MaxWaiters is the longest queue on one name. The default is 20,000. A waiter takes
 	// about 170 bytes of the record, but a client lists few of its exclusive or counted ones.
 	MaxWaiters int
+
+	// MaxPoll is the longest pause between the reads of a waiter who is next in line. The default is 100 ms.
+	MaxPoll time.Duration
+
+	// MaxRequests is how many names are dealt with at once. The default is any number.
+	MaxRequests int
+
+	// Unproven says that the server may be an imitation which ignores conditions. The store
+	// then writes no lock until [Store.Prove] has succeeded.
+	Unproven bool
 
 	// HangUp, if set, closes the backend's idle connections. It is called between the
 	// requests of a client that does nothing but wait, far back in a queue.

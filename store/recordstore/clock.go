@@ -53,28 +53,49 @@ func (m moment) until() queue.Time {
 	return m.now.Add(m.behind + readWindow)
 }
 
-// A clock guesses the backend's time from the last reading of it. The backend
-// checks each guess, so a bad one costs only speed. With no reading it makes none.
+// A clock guesses the backend's time from its readings. Each guess is checked, by the
+// backend or against its answer, so a bad one costs only speed. With no reading it makes none.
 type clock struct {
 	mu       sync.Mutex
 	sample   moment
 	received time.Time
+	// floorRead is when the sample's floor was read.
+	floorRead time.Time
 }
 
 func (c *clock) observe(sample moment) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.sample, c.received = sample, time.Now()
+	c.sample.behind, c.sample.floor, c.floorRead = sample.behind, sample.floor, time.Now()
+	c.note(sample.now)
+}
+
+func (c *clock) advance(now queue.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.note(now)
+}
+
+// note keeps a guess that a coarse reading agrees with, which thus grows ever finer.
+func (c *clock) note(reading queue.Time) {
+	guess := c.elapsed()
+	if c.sample.now, c.received = reading, time.Now(); guess > reading && guess < reading.Add(c.sample.behind+guessWindow) && c.sample.behind > guessWindow {
+		c.sample.now = guess
+	}
+}
+
+// elapsed has a discount, which keeps it behind if this machine's clock runs fast.
+func (c *clock) elapsed() queue.Time {
+	age := min(time.Since(c.received), time.Hour)
+	return c.sample.now.Add(age - age/2000)
 }
 
 func (c *clock) guess() (at moment, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	age := time.Since(c.received)
 	// A guess has an old floor, so it relies on the clock to be above swept tokens.
-	if age > maxSampleAge || c.sample.floor+floorStep >= int64(c.sample.now) {
+	if time.Since(c.floorRead) > maxSampleAge || c.sample.floor+floorStep >= int64(c.sample.now) {
 		return moment{}, false
 	}
-	// The discount keeps the guess behind if this machine's clock runs fast.
-	return moment{now: c.sample.now.Add(age - age/2000), behind: c.sample.behind + guessWindow, guessed: true, floor: c.sample.floor}, true
+	return moment{now: c.elapsed(), behind: c.sample.behind + guessWindow, guessed: true, floor: c.sample.floor, asked: time.Now()}, true
 }

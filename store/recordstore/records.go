@@ -51,7 +51,7 @@ func (s *Store) readAll(ctx context.Context, reads []*read) {
 		if s.sweepIsDue(floor, at.now) && reads[0].name != FloorName {
 			s.sweeps.Prompt()
 		}
-		if s.options.ChecksTime {
+		if s.options.ChecksTime || s.clocked != nil {
 			s.clock.observe(at)
 		}
 	}
@@ -71,6 +71,9 @@ func (s *Store) get(ctx context.Context, reads []*read) ([]Record, time.Time, er
 		return s.bulk.GetAll(ctx, append(names, FloorName))
 	}
 	record, now, err := s.backend.Get(ctx, reads[0].name)
+	if reads[0].name == FloorName {
+		return []Record{record, record}, now, err
+	}
 	if err != nil || (record.Version != "" && !reads[0].needsFloor) {
 		return []Record{record}, now, err
 	}
@@ -88,12 +91,21 @@ func (s *Store) readAlone(ctx context.Context, name string) *read {
 // A swap is a request to write a record, and its result.
 type swap struct {
 	Write
-	version string // "" unless it applied
-	err     error
+	version  string     // "" unless it applied
+	answered queue.Time // by a [Clocked]
+	err      error
 }
 
 // swapAll takes several swaps only for a [Bulk].
 func (s *Store) swapAll(ctx context.Context, swaps []*swap) {
+	if w := swaps[0]; s.clocked != nil {
+		var now time.Time
+		if w.version, now, w.err = s.clocked.SwapAt(ctx, w.Write); w.version != "" {
+			w.answered = timeOf(now)
+			s.clock.advance(w.answered)
+		}
+		return
+	}
 	if s.bulk == nil {
 		swaps[0].version, swaps[0].err = s.backend.Swap(ctx, swaps[0].Write)
 		return

@@ -20,8 +20,11 @@ var errClosed = driver.Refuse(errors.New("the store is closed"))
 type Store struct {
 	*calls
 	backend Backend
-	bulk    Bulk // nil if the backend is none
+	bulk    Bulk    // nil if the backend is none
+	clocked Clocked // likewise
 	options Options
+	turns   chan struct{} // see Options.MaxRequests
+	proof   proof
 	clock   clock
 	reads   batch.Batcher[*read]
 	swaps   batch.Batcher[*swap]
@@ -42,9 +45,17 @@ func New(backend Backend, options Options) *Store {
 	}
 	s := &Store{backend: backend, options: options, life: lifetime.New(errClosed)}
 	s.bulk, _ = backend.(Bulk)
+	if !options.ChecksTime {
+		s.clocked, _ = backend.(Clocked)
+	}
+	if options.MaxRequests > 0 {
+		s.turns = make(chan struct{}, options.MaxRequests)
+	}
+	s.proof.turn = make(chan struct{}, 1)
+	s.proof.done.Store(!options.Unproven)
 	s.close = sync.OnceValue(s.shutDown)
 	config := engine.Config{
-		Life: s.life, Local: options.Local, ClockPrecision: options.ClockPrecision, HangUp: options.HangUp, MaxWaiters: options.MaxWaiters,
+		Life: s.life, Local: options.Local, ClockPrecision: options.ClockPrecision, HangUp: options.HangUp, MaxWaiters: options.MaxWaiters, MaxPoll: options.MaxPoll,
 		Storage: func(name string) engine.Storage { return &storage{store: s, record: Record{Name: name}} },
 		Explain: func(err error, _ string, began time.Time) error { return options.Explain(err, began) },
 	}
@@ -66,7 +77,7 @@ func New(backend Backend, options Options) *Store {
 func (s *Store) Abilities() driver.Abilities {
 	abilities := s.calls.Abilities()
 	abilities.Slack = 2 * s.options.ClockPrecision // once as an entry is written, and once as it is read
-	if s.options.ChecksTime {
+	if s.options.ChecksTime || s.clocked != nil {
 		abilities.Slack += guessWindow
 	}
 	return abilities

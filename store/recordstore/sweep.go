@@ -1,12 +1,12 @@
 package recordstore
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/internal/queue"
 	"github.com/holdfast-lock/holdfast/store/internal/engine"
+	"github.com/holdfast-lock/holdfast/store/internal/listing"
 )
 
 const (
@@ -32,41 +32,59 @@ func (s *Store) sweep(ctx context.Context) error {
 		return nil
 	}
 	cutoff, floor, err := s.raiseFloor(ctx)
-	if floor == 0 {
+	if floor == nil {
 		return err
 	}
-	if s.bulk != nil {
-		for more := true; more && err == nil; {
-			bounded, cancel := context.WithTimeout(ctx, sweepTimeout)
-			more, err = s.bulk.DeleteIdle(bounded, clockTime(cutoff), floor)
-			cancel()
-		}
-		return err
+	sweeper, ok := s.backend.(Sweeper)
+	if !ok {
+		return s.sweepPages(ctx, cutoff, floor.Write)
 	}
-	listErr := s.walk(ctx, "", func(record Record, _ queue.Time) bool {
-		if record.Damage == nil && timeOf(record.Ends) <= cutoff && record.Token <= floor {
-			bounded, cancel := context.WithTimeout(ctx, sweepTimeout)
-			defer cancel()
-			err = s.backend.Delete(bounded, record.Name, record.Version)
-		}
-		return err == nil
-	})
-	return cmp.Or(err, listErr)
+	for more := true; more && err == nil; {
+		bounded, cancel := context.WithTimeout(ctx, sweepTimeout)
+		more, err = sweeper.DeleteIdle(bounded, clockTime(cutoff), floor.Token)
+		cancel()
+	}
+	return err
 }
 
-// raiseFloor returns a floor of 0 unless it falls to this client to sweep.
-func (s *Store) raiseFloor(ctx context.Context) (cutoff queue.Time, floor int64, _ error) {
+// sweepPages goes on from where the last sweep stopped, which the floor's Data says. It stops
+// at a page with nothing to delete, so that many run-once records cost no more than a few.
+func (s *Store) sweepPages(ctx context.Context, cutoff queue.Time, floor Write) (err error) {
+	cursor := string(floor.Data)
+	for fruitful := true; fruitful && err == nil; fruitful = fruitful && cursor != "" {
+		var page Page
+		page, err = listing.Page(ctx, func(ctx context.Context) (Page, error) { return s.backend.List(ctx, "", cursor) })
+		cursor, fruitful = page.Next, false // after an error it starts afresh, since a cursor can expire
+		for _, record := range page.Records {
+			if err == nil && record.Name != FloorName && record.Damage == nil && timeOf(record.Ends) <= cutoff && record.Token <= floor.Token {
+				bounded, cancel := context.WithTimeout(ctx, sweepTimeout)
+				err, fruitful = s.backend.Delete(bounded, record.Name, record.Version), true
+				cancel()
+			}
+		}
+	}
+	if cursor != string(floor.Data) {
+		bounded, cancel := context.WithTimeout(ctx, sweepTimeout)
+		defer cancel()
+		floor.Data = []byte(cursor)
+		_, _ = s.backend.Swap(bounded, floor) // else the next sweep repeats these pages
+	}
+	return err
+}
+
+// raiseFloor returns the floor with its new version, or nil unless it falls to this client to sweep.
+func (s *Store) raiseFloor(ctx context.Context) (cutoff queue.Time, floor *swap, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
 	defer cancel()
 	r := s.readAlone(ctx, FloorName)
-	if r.err != nil || r.record.Token >= maxToken || !s.sweepIsDue(r.record, r.at.now) {
-		return 0, 0, r.err
+	if r.err != nil || r.record.Token >= maxToken || !s.sweepIsDue(r.record, r.at.now) || !s.proof.done.Load() {
+		return 0, nil, r.err
 	}
 	cutoff = r.at.now.Add(-retention - r.at.behind)
-	floor = max(r.record.Token+floorStep, int64(cutoff))
-	w := &swap{Write: replacement(r.record, floor, r.at.now.Add(s.options.SweepEvery), nil, r.at)}
-	if s.swapAll(ctx, []*swap{w}); w.err != nil || w.version == "" {
-		return 0, 0, w.err
+	floor = &swap{Write: replacement(r.record, max(r.record.Token+floorStep, int64(cutoff)), r.at.now.Add(s.options.SweepEvery), r.record.Data, r.at)}
+	if s.swapAll(ctx, []*swap{floor}); floor.err != nil || floor.version == "" {
+		return 0, nil, floor.err
 	}
+	floor.Version = floor.version
 	return cutoff, floor, nil
 }

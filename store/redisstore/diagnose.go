@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -20,7 +22,7 @@ func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
 }
 
 func (s *Store) diagnose(ctx context.Context) (driver.Report, error) {
-	report := driver.Report{Location: s.location, Limits: []string{
+	report := driver.Report{Location: s.location, Findings: slices.Clone(s.findings), Limits: []string{
 		"A failover, or a restart that loses writes, can forget a grant: two holders then overlap until the first one's next renewal, and only the token tells them apart.",
 		"Tokens keep rising after such a loss only if the server's clock has not gone back.",
 		"Leases expire by the server's wall clock, so a step forward ends them early.",
@@ -46,7 +48,14 @@ func (s *Store) diagnose(ctx context.Context) (driver.Report, error) {
 		report.Store += ", Cluster"
 	}
 
-	err = s.listen(ctx, s.notifier.channel+":doctor", func(string) bool { return false })
+	hearing, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if err = s.listen(hearing, s.notifier.channel+":doctor", func(string) bool { return false }); err != nil && hearing.Err() != nil && ctx.Err() == nil {
+		report.Findings, err = append(report.Findings, driver.Finding{
+			Problem: "What a script publishes reaches no subscriber here, so waiters poll and hand-offs are slower.",
+			Remedy:  "Locks are safe. Serverless services often work this way.",
+		}), nil
+	}
 	if isDenied(err) {
 		report.Findings, err = append(report.Findings, driver.Finding{
 			Problem: "This user may not publish or subscribe, so waiters poll and hand-offs are slower.",

@@ -131,7 +131,9 @@ func (s *Store) explainReply(server, text string, err error) error {
 		return driver.Overloaded(say("has too many connections: raise maxclients"))
 	case hasCode(err, "DENIED"):
 		return driver.Refuse(say("is in protected mode and takes only local clients: give it a password"))
-	case hasCode(err, "CROSSSLOT"), hasCode(err, "MOVED") && s.cluster == nil, strings.Contains(text, "not allowed in cluster mode"):
+	case hasCode(err, "CROSSSLOT"):
+		return driver.Refuse(say("is a cluster: use redis+cluster:// or, where a proxy or a provider gives it one address, add ?prefix={holdfast}: to keep the keys in one slot"))
+	case hasCode(err, "MOVED") && s.cluster == nil, strings.Contains(text, "not allowed in cluster mode"):
 		return driver.Refuse(say("is a node of a Redis Cluster: use redis+cluster://"))
 	case strings.Contains(text, "cluster support disabled"):
 		return driver.Refuse(say("is not a Redis Cluster: use redis://"))

@@ -146,7 +146,7 @@ func (s *Store) listen(ctx context.Context, channel string, handle func(message 
 		received, err := subscription.ReceiveTimeout(ctx, quietLimit)
 		switch received := received.(type) {
 		case *redis.Subscription:
-			err = s.client.Publish(ctx, channel, greeting).Err()
+			err = s.greet(ctx, channel)
 		case *redis.Message:
 			if !handle(received.Payload) {
 				return nil
@@ -154,11 +154,17 @@ func (s *Store) listen(ctx context.Context, channel string, handle func(message 
 		}
 		quiet := isTimeout(err) && received == nil
 		if quiet && !greeted {
-			err = s.client.Publish(ctx, channel, greeting).Err()
+			err = s.greet(ctx, channel)
 		}
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
 		greeted = quiet
 	}
+}
+
+// greet publishes from a script, as grants are. On some services only a plain PUBLISH
+// reaches anyone, and every script needs a key.
+func (s *Store) greet(ctx context.Context, channel string) error {
+	return s.client.Eval(ctx, "return redis.call('PUBLISH', ARGV[1], ARGV[2])", []string{channel}, channel, greeting).Err()
 }

@@ -28,7 +28,9 @@ const (
 	sentinelPort = 26379
 )
 
-func init() { storeurl.Register(open, "redis", "rediss", "unix", sentinelScheme, clusterScheme) }
+func init() {
+	storeurl.Register(open, "redis", "rediss", "unix", sentinelScheme, clusterScheme, "rediss+sentinel", "rediss+cluster")
+}
 
 func open(ctx context.Context, url string) (driver.Store, error) {
 	t, err := parseURL(url)
@@ -59,9 +61,13 @@ func (s *Store) probeRequest() *request {
 	return s.long(other, "\x1fprobe:"+id, false, "poll", id)
 }
 
+// networks has the values of ioredis's family.
+var networks = map[string]string{"0": "tcp", "4": "tcp4", "6": "tcp6"}
+
 // A target is what a URL says.
 type target struct {
 	scheme   string
+	network  string
 	location string
 	options  redis.UniversalOptions
 	config   config
@@ -72,7 +78,11 @@ func parseURL(raw string) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &target{scheme: u.Scheme, options: clientOptions(u)}
+	options := clientOptions(u)
+	t := &target{scheme: u.Scheme, options: options, network: networks[u.Params.String("family", "0")]}
+	if t.network == "" {
+		u.Params.Fail("family in the store URL must be 0, 4 or 6")
+	}
 	if err := t.readAddress(u); err != nil {
 		return nil, err
 	}
@@ -96,14 +106,21 @@ func readConfig(p *storeurl.Params) config {
 	}
 }
 
-// clientOptions reads how to connect, but not where. Params.Err reports what is wrong with it.
+// clientOptions reads how to connect, but not where, and takes TLS out of a scheme such as
+// rediss+cluster. Params.Err reports what is wrong with it.
 func clientOptions(u *storeurl.URL) redis.UniversalOptions {
+	secure := strings.HasPrefix(u.Scheme, "rediss")
+	u.Scheme = strings.Replace(u.Scheme, "rediss+", "redis+", 1)
+	u.Params.Translate(aliases)
+	if u.ReadLogin(); u.User == "default" && u.Password == "" {
+		u.User = "" // as a connection is without a login
+	}
 	if u.User != "" && u.Password == "" {
 		// go-redis would skip the login. And the name may be a password, so it is not shown.
 		u.Params.Fail("the store URL has a user name and no password: write user:password@ or :password@ before the host")
 	}
 	return redis.UniversalOptions{
-		Username: u.User, Password: u.Password, TLSConfig: storetls.Config(u.Params, u.Scheme == "rediss"),
+		Username: u.User, Password: u.Password, TLSConfig: storetls.Config(u.Params, secure),
 		DialTimeout:  cmp.Or(u.Params.Duration("dial_timeout"), 2*time.Second),
 		ReadTimeout:  cmp.Or(u.Params.Duration("read_timeout"), batch.DefaultTimeout),
 		WriteTimeout: cmp.Or(u.Params.Duration("write_timeout"), batch.DefaultTimeout),
@@ -140,20 +157,24 @@ func (t *target) readAddress(u *storeurl.URL) (err error) {
 	if err != nil {
 		return err
 	}
-	if o.DB, err = parseDatabase(u.Path); err == nil && o.DB != 0 && u.Scheme == clusterScheme {
+	if o.DB, err = parseDatabase(u); err == nil && o.DB != 0 && u.Scheme == clusterScheme {
 		return driver.Invalidf("a Redis Cluster has only database 0: remove /%d from the store URL, and use ?prefix= to keep locks apart", o.DB)
 	}
 	return err
 }
 
-func parseDatabase(path string) (int, error) {
-	text := strings.Trim(path, "/")
+func parseDatabase(u *storeurl.URL) (int, error) {
+	text := strings.Trim(u.Path, "/")
 	if text == "" {
-		return 0, nil
+		return u.Params.Int("db", 0, 0, math.MaxInt32), nil
 	}
 	db, err := strconv.ParseUint(text, 10, 31)
 	if err != nil {
 		return 0, driver.Invalidf("the store URL has the database %.64q: write a number, such as /0", text)
+	}
+	// Libraries differ on which wins.
+	if other := u.Params.Int("db", int(db), 0, math.MaxInt32); other != int(db) {
+		return 0, driver.Invalidf("the store URL has both database %d and db=%d: remove one", db, other)
 	}
 	return int(db), nil
 }
@@ -169,7 +190,7 @@ func (t *target) connect() (*Store, error) {
 		client = redis.NewClusterClient(t.options.Cluster())
 	default:
 		simple = t.options.Simple()
-		if t.scheme == "unix" {
+		if simple.Network = cmp.Or(t.network, "tcp"); t.scheme == "unix" {
 			simple.Network = "unix"
 		}
 		client = redis.NewClient(new(*simple))
@@ -179,6 +200,7 @@ func (t *target) connect() (*Store, error) {
 		_ = client.Close()
 		return nil, err
 	}
+	s.findings = storetls.Findings(t.options.TLSConfig)
 	s.location, s.ownsClient, s.closeClient = t.location, true, sync.OnceValue(client.Close)
 	if simple != nil {
 		s.abortable = newAbortable(s, *simple)

@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast-lock/holdfast/store/redisstore/internal/script"
 )
 
-func init() { storeurl.Register(openQuorum, quorum.Scheme) }
+func init() { storeurl.Register(openQuorum, quorum.Scheme, "rediss+quorum") }
 
 // A Quorum is a [driver.Store] on three or more independent Redis servers, in the
 // manner of Redlock: a lease is held while a majority of them says so. It has
@@ -51,7 +51,7 @@ func openQuorum(ctx context.Context, raw string) (*Quorum, error) {
 		return nil, err
 	}
 	member := target{scheme: "redis", config: defaultConfig, options: clientOptions(u)}
-	if member.options.DB, err = parseDatabase(u.Path); err != nil {
+	if member.options.DB, err = parseDatabase(u); err != nil {
 		return nil, err
 	}
 	member.config.prefix = u.Params.String("prefix", defaultConfig.prefix)

@@ -27,9 +27,10 @@ import (
 // A Store is a [driver.Store] on Redis. It is safe for concurrent use.
 type Store struct {
 	client    redis.UniversalClient
-	cluster   *cluster   // nil on a single server
-	abortable *abortable // nil unless the store opened its client to one server
-	location  string     // for messages; it has no password
+	cluster   *cluster         // nil on a single server
+	abortable *abortable       // nil unless the store opened its client to one server
+	location  string           // for messages; it has no password
+	findings  []driver.Finding // of its URL
 	config    config
 	keys      layout
 	script    script.Script

@@ -36,7 +36,7 @@ func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
 		return driver.Report{}, err
 	}
 
-	report := driver.Report{Store: "ZooKeeper", Location: "zk://" + s.conn.Server() + s.root, Limits: []string{
+	report := driver.Report{Store: "ZooKeeper", Location: "zk://" + s.conn.Server() + s.root, Findings: slices.Clone(s.findings), Limits: []string{
 		"Expiry follows the leader's wall clock: a step forward, or a new leader whose clock is ahead, ends leases early by that much.",
 		"Tokens are transaction ids, so they go back if the data is erased or restored from a backup.",
 	}}

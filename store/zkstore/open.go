@@ -69,7 +69,7 @@ func parseURL(url string) (c config, credentials string, err error) {
 		credentials, opts.ACL = u.User+":"+u.Password, zk.AuthACL(zk.PermAll)
 	}
 	c, err = opts.config()
-	c.servers = newServers(addrs, tlsConfig, u.String())
+	c.servers, c.findings = newServers(addrs, tlsConfig, u.String()), storetls.Findings(tlsConfig)
 	return c, credentials, err
 }
 

@@ -71,6 +71,7 @@ type config struct {
 	servers    *servers // nil if the connection is the user's
 	acl        []zk.ACL
 	sweepEvery time.Duration
+	findings   []driver.Finding // of its URL
 }
 
 // New returns a store over the caller's connection, which it never closes. It

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/app/daemon"
 	"github.com/holdfast-lock/holdfast/internal/app/guard"
 	"github.com/holdfast-lock/holdfast/internal/http/admission"
@@ -57,7 +58,7 @@ Holdfast-Token header. SIGHUP reloads the --config file.`,
 			signal.Notify(reloads, syscall.SIGHUP) // first, since by default it kills
 			defer signal.Stop(reloads)
 			config, g, err := f.load(cmd)
-			switch {
+			switch a.configured = (storeSource{config.Store, config.StoreFile}); {
 			case err != nil:
 				return err
 			case cmd.Flags().Changed("explain"):
@@ -65,9 +66,8 @@ Holdfast-Token header. SIGHUP reloads the --config file.`,
 			case f.explain.data != "" || len(f.explain.headers) > 0:
 				return errors.New("--header and --data apply only with --explain")
 			case f.check:
-				return checkGuard(g)
+				return a.checkGuard(g)
 			}
-			a.configuredStore = config.Store
 			return f.run(cmd.Context(), a.openForGuard, func(r running) error {
 				return serveGuard(r, g, config, reloads, func() (guard.Config, *guard.Guard, error) { return f.load(cmd) })
 			})
@@ -192,37 +192,27 @@ func (f *guardFlags) config(cmd *cobra.Command) (config guard.Config, err error)
 	return config, err
 }
 
-// load returns the configuration, whose Store has what store_file holds, and its guard.
 func (f *guardFlags) load(cmd *cobra.Command) (guard.Config, *guard.Guard, error) {
 	config, err := f.config(cmd)
 	if err != nil {
 		return config, nil, err
 	}
-	g, err := guard.New(config)
-	if cmd.Flags().Changed("store") {
-		config.Store = ""
-	} else if err == nil && config.StoreFile != "" {
-		if config.Store, err = readSecret(config.Path(config.StoreFile)); err != nil {
-			err = fmt.Errorf("store_file: %w", err)
-		}
+	if config.StoreFile != "" {
+		config.StoreFile = config.Path(config.StoreFile)
 	}
+	g, err := guard.New(config)
 	if err != nil {
 		return config, nil, f.inFile(err)
 	}
 	return config, g, nil
 }
 
-// readSecret returns the one line of a file.
-func readSecret(path string) (string, error) {
-	text, err := os.ReadFile(path)
-	line := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
-	if err == nil && (line == "" || strings.ContainsAny(line, "\r\n")) {
-		return "", fmt.Errorf("%s must have exactly one line", path)
+func (a *app) checkGuard(g *guard.Guard) error {
+	if store, err := a.namedStore(); err != nil {
+		return err
+	} else if store != "" && driver.Lookup(driver.Scheme(store)) == nil {
+		return fmt.Errorf("the store's URL must start with one of the schemes %s", strings.Join(driver.Schemes(), ", "))
 	}
-	return line, err
-}
-
-func checkGuard(g *guard.Guard) error {
 	for _, warning := range g.Warnings {
 		fmt.Fprintln(os.Stderr, "holdfast: warning:", safetext.Line(warning))
 	}

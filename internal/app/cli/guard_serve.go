@@ -71,7 +71,7 @@ func reload(server *guard.Server, first guard.Config, load guardLoader) (*guard.
 		return nil, err
 	case config.Listen != first.Listen || config.Admin != first.Admin:
 		return nil, errors.New("a change of listen or admin needs a restart")
-	case config.Store != first.Store: // the locks that are held would not be in the new one
+	case config.Store != first.Store || config.StoreFile != first.StoreFile: // the locks that are held would not be in the new one
 		return nil, errors.New("a change of the store needs a restart")
 	}
 	return g, server.Use(g)

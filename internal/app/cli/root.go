@@ -23,10 +23,11 @@ var version string
 
 // app holds the flags that every command has.
 type app struct {
-	storeURL        string
-	configuredStore string // by a file, which the flag overrides and which overrides the variable
-	storeTimeout    durationFlag
-	root            *cobra.Command
+	storeURL, storeFile string
+	configured          storeSource // by the guard's file
+	named               string      // see namedStore
+	storeTimeout        durationFlag
+	root                *cobra.Command
 }
 
 // Main runs the command and returns its exit code.
@@ -58,6 +59,7 @@ Durations are seconds (5, 0.5) or have a unit (500ms, 10m, 2h, 30d).
 	}
 	flags := a.root.PersistentFlags()
 	flags.StringVar(&a.storeURL, "store", "", "the store's `URL`, such as redis://host:6379 or file:///var/lib/holdfast")
+	flags.StringVar(&a.storeFile, "store-file", "", "the `FILE` with the store's URL or, beside --store, its password; it is read again after a refused login")
 	flags.Var(&a.storeTimeout, "store-timeout", "how long one request to the store may take")
 	a.root.AddCommand(
 		a.runCommand(), a.acquireCommand(), a.renewCommand(), a.releaseCommand(),

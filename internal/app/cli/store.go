@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"strings"
@@ -17,24 +18,83 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/driver"
+	_ "github.com/holdfast-lock/holdfast/store/dynamostore"
 	_ "github.com/holdfast-lock/holdfast/store/etcdstore" // each store registers its URL scheme
 	"github.com/holdfast-lock/holdfast/store/filestore"
+	_ "github.com/holdfast-lock/holdfast/store/kubestore"
 	_ "github.com/holdfast-lock/holdfast/store/memstore"
+	_ "github.com/holdfast-lock/holdfast/store/mongostore"
 	_ "github.com/holdfast-lock/holdfast/store/redisstore"
+	_ "github.com/holdfast-lock/holdfast/store/s3store"
 	_ "github.com/holdfast-lock/holdfast/store/zkstore"
 )
 
-const storeVariable = "HOLDFAST_STORE"
+const (
+	storeVariable     = "HOLDFAST_STORE"
+	storeFileVariable = "HOLDFAST_STORE_FILE"
+)
 
-// namedStore returns the URL that the user gave, or "".
+// A storeSource is a URL, a file with a URL, or a URL and a file with its password.
+type storeSource struct{ url, file string }
+
+// source returns the first of the flags, the guard's file and the variables that names a store.
+func (a *app) source() (storeSource, error) {
+	for flag, value := range map[string]string{"store": a.storeURL, "store-file": a.storeFile} {
+		if a.root.PersistentFlags().Changed(flag) && strings.TrimSpace(value) == "" {
+			return storeSource{}, fmt.Errorf("--%s is empty: give a URL such as redis://host:6379 or a file with one, or leave the flag out", flag)
+		}
+	}
+	variables := storeSource{strings.TrimSpace(os.Getenv(storeVariable)), strings.TrimSpace(os.Getenv(storeFileVariable))}
+	return cmp.Or(storeSource{a.storeURL, a.storeFile}, a.configured, variables), nil
+}
+
+func (s storeSource) read() (string, error) {
+	if s.file == "" {
+		return s.url, nil
+	}
+	line, err := readSecret(s.file)
+	scheme, rest, hasHost := strings.Cut(driver.Normalize(s.url), "//")
+	switch isURL := strings.Contains(driver.Normalize(line), ":/") && driver.Lookup(driver.Scheme(line)) != nil; {
+	case err != nil:
+		return "", fmt.Errorf("the store's file: %w", err)
+	case s.url == "":
+		return line, nil
+	case isURL:
+		return "", fmt.Errorf("a store is given twice, as a URL and in %s: give one, or put only the password in the file", s.file)
+	case !hasHost || driver.Scheme(s.url) == "file":
+		return "", fmt.Errorf("%s is taken for a password, and this store has none", s.file)
+	}
+	user := ""
+	if at := strings.LastIndex(rest, "@"); at >= 0 && !strings.ContainsAny(rest[:at], "/?") {
+		user, _, _ = strings.Cut(rest[:at], ":")
+		rest = rest[at+1:]
+	}
+	return scheme + "//" + user + ":" + strings.ReplaceAll(url.QueryEscape(line), "+", "%20") + "@" + rest, nil
+}
+
+// readSecret returns the one line of a file.
+func readSecret(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	const longest = 64 << 10
+	text, err := io.ReadAll(io.LimitReader(file, longest))
+	line := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	if err == nil && (line == "" || len(text) == longest || strings.ContainsAny(line, "\r\n")) {
+		return "", fmt.Errorf("%s must have exactly one line", path)
+	}
+	return line, err
+}
+
+// namedStore returns the URL that the user gave, or "". It reads a file only once, since that may be a pipe.
 func (a *app) namedStore() (string, error) {
-	if !a.root.PersistentFlags().Changed("store") {
-		return strings.TrimSpace(cmp.Or(a.configuredStore, os.Getenv(storeVariable))), nil
+	source, err := a.source()
+	if err == nil && a.named == "" {
+		a.named, err = source.read()
 	}
-	if strings.TrimSpace(a.storeURL) == "" {
-		return "", errors.New("--store is empty: give a URL such as redis://host:6379, or leave the flag out")
-	}
-	return a.storeURL, nil
+	return a.named, err
 }
 
 func (a *app) store() (string, error) {
@@ -63,6 +123,9 @@ func (a *app) openAny(ctx context.Context, opts ...holdfast.ClientOption) (*hold
 	}
 	if a.storeTimeout == 0 {
 		return nil, errors.New("--store-timeout must be more than 0, such as 5s")
+	}
+	if source, _ := a.source(); source.file != "" {
+		opts = append(opts, holdfast.WithCurrentURL(source.read))
 	}
 	logging.Disable() // go-redis would print to standard error what the errors already say
 	return holdfast.Open(ctx, store, append(opts, holdfast.WithTimeout(time.Duration(a.storeTimeout)))...)

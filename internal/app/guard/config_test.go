@@ -64,7 +64,6 @@ func TestBadConfigNamesTheLineAndTheCause(t *testing.T) {
 		{"param:code", "jwt:sub", "needs the key that verifies tokens"},
 		{"routes:", "preset: magento\nroutes:", "write woocommerce"},
 		{"routes:", "store: ''\nroutes:", "line 3: store has no value"},
-		{"routes:", "store: a\nstore_file: b\nroutes:", "either store or store_file"},
 		{"routes:", "cors: {origins: '*', credentials: true}\nroutes:", "list the origins"},
 		{"routes:", "cors: {origins: shop.example}\nroutes:", "scheme and host"},
 		{"routes:", "jwt: {issuer: a}\nroutes:", "needs a key"},

@@ -52,8 +52,6 @@ func New(c Config) (g *Guard, err error) {
 		return nil, errors.New("the limits on waiters cannot be negative")
 	case len(c.Routes) == 0:
 		return nil, errors.New("there is no route to guard: give --route and --name, or routes in the --config file")
-	case c.Store != "" && c.StoreFile != "":
-		return nil, errors.New("give either store or store_file, not both")
 	}
 	if err := cmp.Or(checkMode(c.Mode), g.cors.check()); err != nil {
 		return nil, err

@@ -49,7 +49,9 @@ func TestHoldOutlastsANetworkThatFailsButNotAHangUp(t *testing.T) {
 		api.ServeHTTP(w, r)
 		returned <- struct{}{}
 	})}
-	go func() { _ = daemon.Serve(running, slog.New(slog.DiscardHandler), 0, site) }() // a failure shows below
+	go func() {
+		_ = daemon.Serve(running, slog.New(slog.DiscardHandler), func() time.Duration { return 0 }, site)
+	}() // a failure shows below
 
 	for name, c := range map[string]struct {
 		fault func(*net.TCPConn) error

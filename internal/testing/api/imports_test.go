@@ -27,6 +27,7 @@ var layers = []struct{ packages, imports string }{
 	{`drivertest`, library + `|internal/queue`},
 	{`store/internal/(storetest|sqltable/sqltest)`, `.*`},
 	{`store/recordstore`, basics + `|internal/queue|store/internal/(batch|engine|lifetime|listing|sweep)`},
+	{`store/internal/amazon`, basics + `|store/internal/.*` + outside},
 	{`store/internal/.*`, basics + `|internal/queue|store/recordstore|store/internal/.*`},
 	{`(store/\w+).*`, basics + `|internal/queue|store/recordstore|store/internal/.*|$1/internal/.*` + outside},
 	{`lockotel`, library + outside},

@@ -6,6 +6,7 @@
 package testserver
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -103,6 +104,20 @@ func Program(o Owner, name string, patterns ...string) string {
 	o.Fatalf("%s is not installed; scripts/test installs what the tests need", name)
 	return ""
 }
+
+// CondaProgram finds a program that scripts/install-conda has installed.
+func CondaProgram(o Owner, name string) string {
+	o.Helper()
+	SkipIfShort(o, "it needs "+name)
+	path := filepath.Join(condaDir, "bin", name)
+	if _, err := os.Stat(path); err != nil {
+		o.Fatalf("%s is not installed; scripts/test installs what the tests need", path)
+	}
+	return path
+}
+
+// condaDir is read at the start, since tests change the variables.
+var condaDir = filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache")), "holdfast", "conda")
 
 // Patience is how long Await waits. It allows for a machine with every core busy.
 const Patience = 90 * time.Second

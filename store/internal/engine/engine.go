@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"sync"
 	"time"
 
@@ -43,6 +44,8 @@ type Config struct {
 	HangUp func()
 	// MaxWaiters is [driver.Abilities.MaxWaiters], or 0 for the default.
 	MaxWaiters int
+	// MaxPoll is the longest pause for the waiter who is next in line, or 0 for the default.
+	MaxPoll time.Duration
 }
 
 const defaultMaxWaiters = 20_000
@@ -63,7 +66,7 @@ type Engine struct {
 
 // New returns an engine whose calls and goroutines end with config.Life.
 func New(config Config) *Engine {
-	config.MaxWaiters = cmp.Or(config.MaxWaiters, defaultMaxWaiters)
+	config.MaxWaiters, config.MaxPoll = cmp.Or(config.MaxWaiters, defaultMaxWaiters), cmp.Or(config.MaxPoll, defaultMaxPoll)
 	e := &Engine{config: config, life: config.Life, toServe: make(chan *slot), id: rand.Text()[:12], slots: map[string]*slot{}, byDigest: map[string]*slot{}}
 	e.hangUps.HangUp = config.HangUp
 	if config.Local {
@@ -74,9 +77,13 @@ func New(config Config) *Engine {
 
 // Join implements [driver.Store].
 func (e *Engine) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
-	return update(ctx, e, call{ref: req.Ref, joins: true, repeatable: true, waits: req.Wait, abort: req.Abort}, func(r *Round) driver.Answer {
+	answer, err := update(ctx, e, call{ref: req.Ref, joins: true, repeatable: true, waits: req.Wait, abort: req.Abort}, func(r *Round) driver.Answer {
 		return r.join(req)
 	})
+	if err != nil && errors.Is(err, ErrTooLong) {
+		return driver.Answer{Standing: driver.Busy, QueueFull: true}, nil
+	}
+	return answer, err
 }
 
 // Renew implements [driver.Store].

@@ -114,6 +114,11 @@ func (r *Round) Urgent() bool {
 	return slices.ContainsFunc(r.calls, func(c *call) bool { return !c.joins && !c.waits })
 }
 
+// Extends reports whether the round may set when an entry ends.
+func (r *Round) Extends() bool {
+	return len(r.slot.backlog.waiters) > 0 || slices.ContainsFunc(r.calls, func(c *call) bool { return c.repeatable })
+}
+
 // Concerns reports whether a call is about an entry.
 func (r *Round) Concerns(id string) bool {
 	return slices.ContainsFunc(r.calls, func(c *call) bool { return c.ref.ID == id })

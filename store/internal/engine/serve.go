@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -22,6 +23,8 @@ var (
 	ErrUndone = errors.New("request was undone")
 	// ErrNoRoom says that the queue would not fit. The round goes on without its newcomers.
 	ErrNoRoom = errors.New("there is no room for a longer queue")
+	// ErrTooLong is ErrNoRoom for a limit on one queue, whose newcomers are then told that it is full.
+	ErrTooLong = fmt.Errorf("%w in the name's record", ErrNoRoom)
 )
 
 // A slot is this client's dealings with one name. One goroutine at a time serves

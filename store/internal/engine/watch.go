@@ -12,10 +12,9 @@ import (
 )
 
 const (
-	minPoll = time.Millisecond
-	// maxPoll is the longest pause for the waiter who is next in line.
-	maxPoll = 100 * time.Millisecond
-	// pushedPoll is that while notices work, in case one goes missing.
+	minPoll        = time.Millisecond
+	defaultMaxPoll = 100 * time.Millisecond
+	// pushedPoll is the pause while notices work, in case one goes missing.
 	pushedPoll = time.Second
 	// pollTimeout is short because the name's other calls wait behind a poll.
 	pollTimeout = 2 * time.Second
@@ -146,7 +145,7 @@ func (e *Engine) pause(r *Round, turns int) time.Duration {
 	e.startListener()
 	switch {
 	case e.listener != listening:
-		return min(pause, untilMultiple(pollPause(time.Since(n.movedAt), turns)))
+		return min(pause, untilMultiple(pollPause(time.Since(n.movedAt), e.config.MaxPoll, turns)))
 	case e.config.Local:
 		return pause
 	default:
@@ -175,7 +174,7 @@ func (e *Engine) pollNow(n *slot) {
 
 // pollPause grows with the time that the holder has had the name and with the
 // turns ahead of the waiter. Both tell how far off its own is.
-func pollPause(held time.Duration, turns int) time.Duration {
+func pollPause(held, maxPoll time.Duration, turns int) time.Duration {
 	perTurn := min(max(held/4, minPoll), maxPoll)
 	return min(perTurn*time.Duration(turns), 2*maxPoll+5*time.Millisecond*time.Duration(turns))
 }

@@ -7,19 +7,21 @@ import (
 	"os"
 	"strings"
 
+	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
 )
 
-// Config reads tls, tls_ca, tls_cert, tls_key and tls_server_name. It returns
+// Config reads tls, tls_ca, tls_cert, tls_key, tls_server_name and tls_verify. It returns
 // nil for a plain connection. Any of them turns TLS on, and so does required,
-// which is for a scheme that implies it. The server is always verified.
+// which is for a scheme that implies it. The server is verified in full by default.
 // Params.Err reports what is wrong with them.
 func Config(params *storeurl.Params, required bool) *tls.Config {
 	caFile := params.String("tls_ca", "")
 	certFile := params.String("tls_cert", "")
 	keyFile := params.String("tls_key", "")
 	serverName := params.String("tls_server_name", "")
-	implied := required || caFile+certFile+keyFile+serverName != ""
+	verify := strings.ToLower(strings.TrimSpace(params.String("tls_verify", "")))
+	implied := required || caFile+certFile+keyFile+serverName+verify != ""
 	if !params.Bool("tls", implied) {
 		if implied {
 			params.Fail("the store URL has tls=false and also asks for TLS: remove one")
@@ -45,7 +47,50 @@ func Config(params *storeurl.Params, required bool) *tls.Config {
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
+	switch verify {
+	case "", "full":
+	case "ca":
+		VerifyAuthorityOnly(config)
+	case "none":
+		config.InsecureSkipVerify = true
+	default:
+		params.Fail("the store URL has tls_verify=%.64q: write full, ca or none", verify)
+	}
 	return config
+}
+
+// VerifyAuthorityOnly accepts a certificate for any name, if a trusted authority signed it.
+func VerifyAuthorityOnly(config *tls.Config) {
+	roots := config.RootCAs
+	config.InsecureSkipVerify = true // which leaves it to this
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
+		for _, cert := range state.PeerCertificates[1:] {
+			options.Intermediates.AddCert(cert)
+		}
+		if _, err := state.PeerCertificates[0].Verify(options); err != nil {
+			return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
+		}
+		return nil
+	}
+}
+
+// Findings reports a configuration, which may be nil, that does not verify the server in full.
+func Findings(config *tls.Config) []driver.Finding {
+	switch {
+	case config == nil || !config.InsecureSkipVerify:
+		return nil
+	case config.VerifyConnection != nil || config.VerifyPeerCertificate != nil:
+		return []driver.Finding{{
+			Problem: "TLS verifies the certificate's authority alone and not the server's name, so any server with a certificate from that authority can pose as the store.",
+			Remedy:  "That is safe with an authority for this server alone, as Cloud SQL has. Otherwise verify in full.",
+		}}
+	default:
+		return []driver.Finding{{
+			Problem: "TLS does not verify the server's certificate, so whoever can intercept the connection can pose as the store and take the password.",
+			Remedy:  "If the provider publishes its authority, name that file in the store URL and verify in full.",
+		}}
+	}
 }
 
 // IsRefused reports whether a server turned down the client's certificate, or its

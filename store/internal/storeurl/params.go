@@ -17,8 +17,8 @@ import (
 // every one that it knows and then calls Err, which reports the first bad value
 // or a parameter that nobody read.
 type Params struct {
-	values map[string]string
-	given  []givenParam // in the URL's order
+	values map[string]string // still encoded
+	given  []givenParam      // in the URL's order
 	known  []string
 	err    error
 }
@@ -34,6 +34,7 @@ func parseParams(query string) (*Params, error) {
 		}
 		name, value, hasValue := strings.Cut(pair, "=")
 		name, nameErr := url.QueryUnescape(name)
+		encoded := value
 		value, valueErr := url.QueryUnescape(value)
 		if nameErr != nil || valueErr != nil || strings.Contains(pair, ";") {
 			return nil, driver.Invalidf("the parameters of the store URL are malformed: write ?name=value&name=value, with %% as %%25 and ; as %%3B")
@@ -47,13 +48,13 @@ func parseParams(query string) (*Params, error) {
 		if afterSecret || (mentionsSecret(name) && !secret) {
 			label = fmt.Sprintf("number %d (not shown: within a password, write & as %%26)", len(p.given)+1)
 		}
-		if _, seen := p.values[name]; seen {
+		if _, seen := p.values[name]; seen && name != "readpreferencetags" { // which MongoDB repeats
 			return nil, driver.Invalidf("the store URL gives the parameter %s twice", label)
 		}
 		if err := checkStrayPassword(value); err != nil && !secret {
 			return nil, err
 		}
-		p.values[name], p.given = value, append(p.given, givenParam{name, label})
+		p.values[name], p.given = encoded, append(p.given, givenParam{name, label})
 		afterSecret = afterSecret || mentionsSecret(name)
 	}
 	return p, nil
@@ -61,11 +62,43 @@ func parseParams(query string) (*Params, error) {
 
 // Lookup returns a parameter as typed, and whether it was given.
 func (p *Params) Lookup(name string) (value string, given bool) {
+	return p.lookup(name, url.QueryUnescape)
+}
+
+func (p *Params) lookup(name string, decode func(string) (string, error)) (value string, given bool) {
 	if !slices.Contains(p.known, name) {
 		p.known = append(p.known, name)
 	}
 	value, given = p.values[name]
+	value, _ = decode(value) // it was checked
 	return value, given
+}
+
+// Has reports whether a parameter was given, without reading it.
+func (p *Params) Has(name string) bool {
+	_, given := p.values[name]
+	return given
+}
+
+// Default gives a parameter its value unless it has one.
+func (p *Params) Default(name, value string) {
+	if !p.Has(name) {
+		p.values[name] = escape(value)
+	}
+}
+
+// Encode reads parameters for a client library, to which a + is no space, and returns them as a query.
+func (p *Params) Encode(names []string) string {
+	var pairs []string
+	for _, name := range names {
+		if value, given := p.lookup(name, url.PathUnescape); given {
+			if !isSecretName(name) {
+				value = strings.TrimSpace(value)
+			}
+			pairs = append(pairs, name+"="+escape(value))
+		}
+	}
+	return strings.Join(pairs, "&")
 }
 
 // String returns a parameter, which may be empty, or fallback if it is absent.

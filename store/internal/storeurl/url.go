@@ -24,16 +24,16 @@ type URL struct {
 	Params   *Params
 }
 
-// Parse splits a URL. Space around it is ignored.
+// Parse splits a URL, after [driver.Normalize].
 func Parse(raw string) (*URL, error) {
-	u := &URL{Scheme: driver.Scheme(raw)}
 	if len(raw) > maxLength {
 		return nil, driver.Invalidf("the store URL is longer than %d bytes", maxLength)
 	}
+	u := &URL{Scheme: driver.Scheme(raw)}
 	if u.Scheme == "" {
 		return nil, driver.Invalidf("the store URL has no scheme: write it like redis://host:6379 or file:///var/lib/holdfast")
 	}
-	_, rest, _ := strings.Cut(strings.TrimSpace(raw), ":")
+	_, rest, _ := strings.Cut(driver.Normalize(raw), ":")
 	rest, hasAuthority := strings.CutPrefix(rest, "//")
 	if hasAuthority && !strings.HasPrefix(rest, "/") {
 		var err error
@@ -125,6 +125,31 @@ func (u *URL) Addr(defaultPort int) (string, error) {
 	}
 	return addrs[0], nil
 }
+
+// ReadLogin takes the parameters user and password as the URL's login.
+func (u *URL) ReadLogin() {
+	for name, field := range map[string]*string{"user": &u.User, "password": &u.Password} {
+		value, given := u.Params.lookup(name, url.PathUnescape) // a + in a password is no space
+		if given && *field != "" && *field != value {
+			u.Params.Fail("the store URL gives its %s twice, before the host and as a parameter", name)
+		} else if given {
+			*field = value
+		}
+	}
+}
+
+// Login returns "user:password@" with everything encoded, or "".
+func (u *URL) Login() string {
+	switch {
+	case u.Password != "":
+		return escape(u.User) + ":" + escape(u.Password) + "@"
+	case u.User != "":
+		return escape(u.User) + "@"
+	}
+	return ""
+}
+
+func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
 // String returns the URL for messages, without its password and parameters.
 // Call it only after Addrs has accepted the hosts.

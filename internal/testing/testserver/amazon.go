@@ -1,0 +1,132 @@
+//go:build unix
+
+package testserver
+
+import (
+	"context"
+	_ "embed" // for the emulator's script
+	"fmt"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+)
+
+// An Amazon is a server with the API of S3, DynamoDB or both. It has the bucket "locks".
+type Amazon struct {
+	*Process
+	Addr string
+}
+
+const amazonKey = "test-only"
+
+// UseTestCredentials keeps the SDK, in this process and its children, from looking for real ones.
+func UseTestCredentials() {
+	for name, value := range map[string]string{
+		"AWS_ACCESS_KEY_ID": amazonKey, "AWS_SECRET_ACCESS_KEY": amazonKey, "AWS_SESSION_TOKEN": "", "AWS_PROFILE": "", "AWS_REGION": "us-east-1",
+		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+	} {
+		_ = os.Setenv(name, value) // the names are valid
+	}
+}
+
+func startAmazon(o Owner, port int, command Command) *Amazon {
+	o.Helper()
+	UseTestCredentials()
+	a := &Amazon{Addr: Addr(port)}
+	command.Ready = func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+		defer cancel()
+		_, _ = a.S3().CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new("locks")}) // after a restart it exists
+		_, err := a.S3().PutObject(ctx, &s3.PutObjectInput{Bucket: new("locks"), Key: new("ready"), Body: strings.NewReader("yes")})
+		return err
+	}
+	a.Process = Run(o, command)
+	return a
+}
+
+//go:embed emulator.py
+var motoScript string
+
+// StartMoto starts an emulator of both services, which keeps its data in memory.
+func StartMoto(o Owner) *Amazon {
+	o.Helper()
+	program, port := CondaProgram(o, "python"), Port(o)
+	return startAmazon(o, port, Command{Path: program, Args: []string{"-c", motoScript, strconv.Itoa(port)}})
+}
+
+// StartSeaweedFS starts an S3 server.
+func StartSeaweedFS(o Owner) *Amazon {
+	o.Helper()
+	program, port := CondaProgram(o, "weed"), Port(o)
+	args := []string{
+		"server", "-dir=" + Dir(o), "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64",
+		"-volume.max=100", "-s3", "-s3.port=" + strconv.Itoa(port), "-s3.port.iceberg=0", "-s3.port.grpc=" + strconv.Itoa(Port(o)),
+	}
+	for _, part := range []string{"master", "volume", "filer"} {
+		args = append(args, fmt.Sprintf("-%s.port=%d", part, Port(o)), fmt.Sprintf("-%s.port.grpc=%d", part, Port(o)))
+	}
+	return startAmazon(o, port, Command{Path: program, Args: args})
+}
+
+// StartMinIO starts an S3 server that ignores some conditions.
+func StartMinIO(o Owner) *Amazon {
+	o.Helper()
+	program, port := CondaProgram(o, "minio"), Port(o)
+	return startAmazon(o, port, Command{
+		Path: program, Args: []string{"server", "--address", Addr(port), "--certs-dir", Dir(o), Dir(o)},
+		Env: []string{"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_ROOT_USER=" + amazonKey, "MINIO_ROOT_PASSWORD=" + amazonKey},
+	})
+}
+
+func (a *Amazon) config() aws.Config {
+	return aws.Config{
+		Region: "us-east-1", BaseEndpoint: new("http://" + a.Addr), Credentials: credentials.NewStaticCredentialsProvider(amazonKey, amazonKey, ""),
+		Retryer: func() aws.Retryer { return aws.NopRetryer{} }, HTTPClient: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
+	}
+}
+
+// S3 returns a client of the server.
+func (a *Amazon) S3() *s3.Client {
+	return s3.NewFromConfig(a.config(), func(o *s3.Options) { o.UsePathStyle = true })
+}
+
+// DynamoDB returns a client of the server.
+func (a *Amazon) DynamoDB() *dynamodb.Client { return dynamodb.NewFromConfig(a.config()) }
+
+// S3URL returns the store URL of a prefix.
+func (a *Amazon) S3URL(prefix string) string {
+	return "s3://locks/" + prefix + "?endpoint=http://" + a.Addr
+}
+
+// DynamoURL returns the store URL of a table.
+func (a *Amazon) DynamoURL(table string) string {
+	return "dynamodb://" + table + "?endpoint=http://" + a.Addr
+}
+
+// Objects counts those under a prefix, up to a thousand.
+func (a *Amazon) Objects(prefix string) int {
+	a.owner.Helper()
+	listed, err := a.S3().ListObjectsV2(context.Background(), &s3.ListObjectsV2Input{Bucket: new("locks"), Prefix: new(prefix + "/")})
+	if err != nil {
+		a.owner.Fatalf("%v", err)
+	}
+	return len(listed.Contents)
+}
+
+// Items counts those of a table.
+func (a *Amazon) Items(table string) int {
+	a.owner.Helper()
+	scanned, err := a.DynamoDB().Scan(context.Background(), &dynamodb.ScanInput{TableName: &table, Select: types.SelectCount})
+	if err != nil {
+		a.owner.Fatalf("%v", err)
+	}
+	return int(scanned.Count)
+}

@@ -1,0 +1,73 @@
+// Package dynamostore keeps locks in a table of Amazon DynamoDB.
+//
+// Importing it registers URLs like dynamodb://TABLE?region=eu-west-1. To use a client that
+// you already have, pass it to [New].
+package dynamostore
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/amazon"
+	"github.com/holdfast-lock/holdfast/store/internal/remote"
+	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
+)
+
+func init() { storeurl.Register(open, "dynamodb") }
+
+// A Store is a [driver.Store] in a DynamoDB table.
+type Store struct{ *recordstore.Store }
+
+// New returns a store over a client, and sends no request yet. The table is created at
+// first use if it is missing. The client's retries are not used, since a resent write
+// would report its own success as a failed condition.
+func New(client *dynamodb.Client, tableName string) (*Store, error) {
+	return newStore(client, tableName, func() {})
+}
+
+func newStore(client *dynamodb.Client, name string, hangUp func()) (*Store, error) {
+	const alphabet = "abcdefghijklmnopqrstuvwxyz0123456789_.-"
+	switch {
+	case client == nil:
+		return nil, driver.Invalidf("dynamostore.New needs a client, and got nil")
+	case !strings.HasPrefix(name, "arn:") && (len(name) < 3 || len(name) > 255 || strings.Trim(strings.ToLower(name), alphabet) != ""):
+		return nil, driver.Invalidf("the table's name must have 3 to 255 letters, digits and _.- as in dynamodb://holdfast_locks")
+	}
+	return &Store{recordstore.New(&table{client: client, name: name, hangUp: hangUp}, recordstore.Options{
+		ClockPrecision: remote.DatePrecision, MaxWaiters: 5000, MaxPoll: 250 * time.Millisecond, SweepEvery: remote.SweepEvery, MaxRequests: amazon.MaxRequests,
+		Unproven: client.Options().BaseEndpoint != nil,
+	})}, nil
+}
+
+func open(ctx context.Context, url string) (*Store, error) {
+	u, err := storeurl.Parse(url)
+	if err != nil {
+		return nil, err
+	}
+	if strings.Trim(u.Path, "/") != "" {
+		return nil, driver.Invalidf("a dynamodb:// URL has a table and no path: write dynamodb://TABLE?endpoint=http://host:port")
+	}
+	config, err := amazon.Config(ctx, u)
+	if err != nil {
+		return nil, err
+	}
+	client := dynamodb.NewFromConfig(config)
+	imitation := client.Options().BaseEndpoint != nil
+	if config.Region == "" {
+		if !imitation { // each region has its own table of that name, so none is guessed
+			return nil, driver.Invalidf("no AWS region is set: write dynamodb://TABLE?region=eu-west-1, or set AWS_REGION")
+		}
+		config.Region = "us-east-1"
+		client = dynamodb.NewFromConfig(config)
+	}
+	s, err := newStore(client, strings.Join(u.Hosts, ","), amazon.Closer(config))
+	if err != nil {
+		return nil, err
+	}
+	return s, remote.Greet(ctx, s.Store, imitation)
+}

@@ -1,0 +1,190 @@
+package dynamostore
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/amazon"
+	"github.com/holdfast-lock/holdfast/store/internal/remote"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
+)
+
+const (
+	// keyAttribute is that of Terraform's lock tables, so that one of those can be shared.
+	keyAttribute = "LockID"
+	keyPrefix    = "holdfast:"
+	maxDataBytes = 380 << 10 // an item has up to 400 KB
+	pageSize     = 500
+)
+
+type item = map[string]types.AttributeValue
+
+// A table is the [recordstore.Backend].
+type table struct {
+	client *dynamodb.Client
+	name   string
+	hangUp func()
+}
+
+func once(o *dynamodb.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 }
+
+func text(value string) types.AttributeValue { return &types.AttributeValueMemberS{Value: value} }
+
+func number(value int64) types.AttributeValue {
+	return &types.AttributeValueMemberN{Value: strconv.FormatInt(value, 10)}
+}
+
+func keyOf(name string) item { return item{keyAttribute: text(keyPrefix + name)} }
+
+func (t *table) Get(ctx context.Context, name string) (recordstore.Record, time.Time, error) {
+	input := &dynamodb.GetItemInput{TableName: &t.name, Key: keyOf(name), ConsistentRead: new(true)}
+	got, err := t.client.GetItem(ctx, input, once)
+	if isMissingTable(err) {
+		if err = t.create(ctx); err != nil {
+			return recordstore.Record{}, time.Time{}, err
+		}
+		got, err = t.client.GetItem(ctx, input, once)
+	}
+	if err != nil {
+		return recordstore.Record{}, time.Time{}, t.explain(err)
+	}
+	now, err := amazon.Now(got.ResultMetadata, nil)
+	return decode(got.Item), now, err
+}
+
+func decode(it item) (r recordstore.Record) {
+	if it == nil {
+		return r
+	}
+	textOf := func(name string) string {
+		if value, ok := it[name].(*types.AttributeValueMemberS); ok {
+			return value.Value
+		}
+		return ""
+	}
+	numberOf := func(name string) (n int64) {
+		err := fmt.Errorf("it has no number %q", name)
+		if value, ok := it[name].(*types.AttributeValueMemberN); ok {
+			n, err = strconv.ParseInt(value.Value, 10, 64)
+		}
+		r.Damage = cmp.Or(r.Damage, err)
+		return n
+	}
+	format := numberOf("format")
+	r.Name, r.Version, r.Data = strings.TrimPrefix(textOf(keyAttribute), keyPrefix), textOf("version"), []byte(textOf("queue"))
+	r.Token, r.Ends = numberOf("token"), time.UnixMicro(numberOf("ends"))
+	var err error
+	if packed, ok := it["queue"].(*types.AttributeValueMemberB); ok {
+		r.Data, err = remote.Unpack(packed.Value)
+	}
+	if r.Version == "" {
+		err = errors.New("it has no version")
+	}
+	r.Damage = cmp.Or(r.Damage, remote.CheckFormat(format), err)
+	return r
+}
+
+func (t *table) Swap(ctx context.Context, w recordstore.Write) (string, error) {
+	version, _, err := t.SwapAt(ctx, w)
+	return version, err
+}
+
+func (t *table) SwapAt(ctx context.Context, w recordstore.Write) (version string, now time.Time, _ error) {
+	data, packed, err := remote.Pack(w, maxDataBytes)
+	if err != nil {
+		return "", now, err
+	}
+	version = rand.Text()
+	input := &dynamodb.PutItemInput{TableName: &t.name, ConditionExpression: new("attribute_not_exists(" + keyAttribute + ")"), Item: item{
+		keyAttribute: text(keyPrefix + w.Name), "format": number(remote.Format), "version": text(version),
+		"token": number(w.Token), "ends": number(w.Ends.UnixMicro()),
+	}}
+	if packed {
+		input.Item["queue"] = &types.AttributeValueMemberB{Value: data}
+	} else if len(data) > 0 {
+		input.Item["queue"] = text(string(data))
+	}
+	if w.Version != "" {
+		input.ConditionExpression, input.ExpressionAttributeValues = new("version = :v"), item{":v": text(w.Version)}
+	}
+	put, err := t.client.PutItem(ctx, input, once)
+	if isConflict(err) || isMissingTable(err) { // the read that follows makes the table
+		return "", now, nil
+	}
+	if err != nil {
+		return "", now, t.explain(err)
+	}
+	if now, err = amazon.Now(put.ResultMetadata, nil); err != nil {
+		return "", now, err
+	}
+	return version, now, nil
+}
+
+func (t *table) Delete(ctx context.Context, name, version string) error {
+	_, err := t.client.DeleteItem(ctx, &dynamodb.DeleteItemInput{
+		TableName: &t.name, Key: keyOf(name), ConditionExpression: new("version = :v"), ExpressionAttributeValues: item{":v": text(version)},
+	}, once)
+	if isConflict(err) {
+		return nil
+	}
+	return t.explain(err)
+}
+
+func (t *table) List(ctx context.Context, prefix, cursor string) (page recordstore.Page, _ error) {
+	input := &dynamodb.ScanInput{
+		TableName: &t.name, ConsistentRead: new(true), Limit: new(int32(pageSize)),
+		FilterExpression: new("begins_with(" + keyAttribute + ", :p)"), ExpressionAttributeValues: item{":p": text(keyPrefix + prefix)},
+	}
+	if cursor != "" {
+		input.ExclusiveStartKey = item{keyAttribute: text(cursor)}
+	}
+	scanned, err := t.client.Scan(ctx, input, once)
+	if isMissingTable(err) {
+		return page, nil
+	}
+	if err != nil {
+		return page, t.explain(err)
+	}
+	for _, it := range scanned.Items {
+		page.Records = append(page.Records, decode(it))
+	}
+	if last, ok := scanned.LastEvaluatedKey[keyAttribute].(*types.AttributeValueMemberS); ok {
+		page.Next = last.Value
+	}
+	page.Now, err = amazon.Now(scanned.ResultMetadata, nil)
+	return page, err
+}
+
+func (t *table) Close() error {
+	t.hangUp()
+	return nil
+}
+
+func isMissingTable(err error) bool { return amazon.Code(err) == "ResourceNotFoundException" }
+
+func isConflict(err error) bool {
+	switch amazon.Code(err) {
+	case "ConditionalCheckFailedException", "TransactionConflictException", "ReplicatedWriteConflictException":
+		return true
+	}
+	return false
+}
+
+func (t *table) explain(err error) error {
+	place := fmt.Sprintf("the DynamoDB table %q", t.name)
+	if amazon.Code(err) == "ValidationException" {
+		return driver.Refuse(fmt.Errorf("%s needs the string %s as its partition key, and no sort key: %w", place, keyAttribute, err))
+	}
+	return amazon.Explain(err, place, "dynamodb:GetItem, PutItem, DeleteItem, Scan and DescribeTable")
+}

@@ -1,0 +1,68 @@
+//go:build unix
+
+package storetest
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/drivertest"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/remote"
+)
+
+// Open opens a store by its URL.
+func Open(t *testing.T, url string) driver.Store {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), testserver.Patience)
+	defer cancel()
+	store, err := driver.Lookup(driver.Scheme(url))(ctx, url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return store
+}
+
+// Client opens a client, which the test closes.
+func Client(t *testing.T, url string) *holdfast.Client {
+	t.Helper()
+	client := holdfast.New(Open(t, url), holdfast.WithTimeout(30*time.Second))
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// WantRefused checks the reason why a store does not open.
+func WantRefused(t *testing.T, url, reason string) {
+	t.Helper()
+	client, err := holdfast.Open(t.Context(), url, holdfast.WithTimeout(20*time.Second))
+	if err == nil {
+		_ = client.Close()
+	}
+	if err == nil || !strings.Contains(err.Error(), reason) {
+		t.Errorf("%s: got %v, want %q", url, err, reason)
+	}
+}
+
+// Conformance runs the suite on a store of package remote. Each space has a word of its own. The
+// traffic to addr is counted, unless that is "".
+func Conformance(t *testing.T, addr string, url func(word string) string, size func(word string) int) {
+	var spaces atomic.Int32
+	drivertest.Run(t, drivertest.Harness{IdleBound: 1, IdleWithin: remote.SweepEvery*5/2 + 15*time.Second, NewSpace: func(*testing.T) drivertest.Space {
+		word := fmt.Sprint("space", spaces.Add(1))
+		space := drivertest.Space{Open: func(t *testing.T) driver.Store { return Open(t, url(word)) }, Size: func(*testing.T) int { return size(word) }}
+		if addr != "" {
+			space.Metered = func(t *testing.T) (func(*testing.T) driver.Store, func() drivertest.Traffic) {
+				proxy := testserver.NewProxy(t, addr)
+				return func(t *testing.T) driver.Store { return Open(t, strings.Replace(url(word), addr, proxy.Addr, 1)) },
+					func() drivertest.Traffic { return drivertest.Traffic{Requests: proxy.Requests(), Bytes: proxy.Bytes()} }
+			}
+		}
+		return space
+	}})
+}

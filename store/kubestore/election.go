@@ -1,0 +1,111 @@
+package kubestore
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/remote"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
+)
+
+// A spec is all that kubectl and client-go see of a lock. client-go takes a Lease that has no
+// holder, or whose spec it has seen unchanged, to the second, for the spec's duration.
+type spec struct {
+	Holder      string `json:"holderIdentity,omitempty"`
+	Seconds     int64  `json:"leaseDurationSeconds,omitempty"`
+	Acquired    string `json:"acquireTime,omitempty"`
+	Renewed     string `json:"renewTime,omitempty"`
+	Transitions int32  `json:"leaseTransitions,omitempty"`
+}
+
+type managedFields struct {
+	Manager string    `json:"manager"`
+	Time    time.Time `json:"time"`
+}
+
+const (
+	// holderMark starts the identity of a holder of Holdfast's.
+	holderMark = "holdfast: "
+	// leaderID is the entry that stands in a queue for any other holder.
+	leaderID = "elected leader"
+)
+
+// showHolder makes the spec last at least as long as the write's holders.
+func (s *spec) showHolder(w recordstore.Write) error {
+	state, err := queue.Decode(w.Data)
+	if err != nil {
+		return err
+	}
+	holders := slices.DeleteFunc(state.Entries, func(e queue.Entry) bool { return e.Token == 0 })
+	if len(holders) == 0 {
+		s.Holder = ""
+		return nil
+	}
+	first, ends := holders[0], holders[0].End()
+	if first.ID == leaderID {
+		return nil
+	}
+	for _, e := range holders {
+		ends = max(ends, e.End())
+	}
+	holder := strings.TrimSpace(fmt.Sprintf("%s%s pid %d %s", holderMark, first.Host, first.PID, first.Text))
+	if len(holders) > 1 {
+		holder += fmt.Sprintf(" and %d more", len(holders)-1)
+	}
+	from := w.From.Truncate(time.Second)
+	s.Renewed = from.UTC().Format("2006-01-02T15:04:05.000000Z")
+	s.Seconds = min(max(int64(time.UnixMicro(int64(ends)).Sub(from)/time.Second)+1, 1), math.MaxInt32)
+	if holder != s.Holder {
+		s.Holder, s.Acquired = holder, s.Renewed
+		s.Transitions = max(s.Transitions+1, 0)
+	}
+	return nil
+}
+
+// showElectedLeader makes another program's holder of the Lease the one holder in its record.
+func (l lease) showElectedLeader(r *recordstore.Record, now time.Time) (err error) {
+	elected := l.Spec.Holder != "" && !strings.HasPrefix(l.Spec.Holder, holderMark)
+	if !elected && !strings.Contains(string(r.Data), leaderID) {
+		return nil
+	}
+	state := &queue.State{LastToken: r.Token}
+	if r.Ends.After(now) {
+		if state, err = queue.Decode(r.Data); err != nil {
+			return err
+		}
+	}
+	state.Entries = slices.DeleteFunc(state.Entries, func(e queue.Entry) bool { return e.ID == leaderID || (elected && e.Token != 0) })
+	if ends := l.lastForeignWrite(now).Add(time.Duration(l.Spec.Seconds)*time.Second + remote.DatePrecision); elected && ends.After(now) {
+		r.Token = max(r.Token, 1)
+		state.LastToken = max(state.LastToken, r.Token)
+		acquired, err := time.Parse(time.RFC3339, l.Spec.Acquired)
+		if err != nil || acquired.After(now) {
+			acquired = now
+		}
+		state.Entries = slices.Insert(state.Entries, 0, queue.Entry{
+			ID: leaderID, Mode: driver.Exclusive, Owner: queue.Owner{Host: fmt.Sprintf("%.200s", l.Spec.Holder), Text: "leader election"},
+			Token: r.Token, Joined: queue.Time(acquired.UnixMicro()), Expires: queue.Time(ends.UnixMicro()),
+		})
+	}
+	r.Ends, r.Data = time.UnixMicro(int64(state.End())), state.Encode()
+	return nil
+}
+
+// lastForeignWrite is on the server's clock, where renewTime is on the writer's. If the
+// server does not say, it is now, and the holder never expires.
+func (l lease) lastForeignWrite(now time.Time) (last time.Time) {
+	for _, fields := range l.Metadata.ManagedFields {
+		if fields.Manager != manager && fields.Time.After(last) {
+			last = fields.Time
+		}
+	}
+	if last.IsZero() {
+		return now
+	}
+	return last
+}

@@ -1,0 +1,89 @@
+package mongostore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/store/internal/storetls"
+	"github.com/holdfast-lock/holdfast/store/internal/storeurl"
+)
+
+// driverParams go to the driver. It would ignore any other, a misspelt tls too.
+const driverParams = `appname authmechanism authmechanismproperties authsource compressors connect connecttimeoutms directconnection
+	gssapiservicename heartbeatfrequencyms heartbeatintervalms loadbalanced localthresholdms maxconnecting maxidletimems maxpoolsize minpoolsize
+	replicaset retryreads retrywrites servermonitoringmode serverselectiontimeoutms srvmaxhosts srvservicename timeoutms
+	tls tlscafile tlscertificatefile tlscertificatekeyfile tlscertificatekeyfilepassword tlsdisableocspendpointcheck tlsinsecure tlsprivatekeyfile
+	zlibcompressionlevel zstdcompressionlevel`
+
+var aliases = storeurl.Aliases{
+	"ssl": storeurl.As("tls"), "sslinsecure": storeurl.As("tlsinsecure"), "tlsallowinvalidcertificates": storeurl.As("tlsinsecure"),
+	"ssl_ca_certs": storeurl.As("tlscafile"), "sslcertificateauthorityfile": storeurl.As("tlscafile"), "tls_ca": storeurl.As("tlscafile"),
+	"sslclientcertificatekeyfile": storeurl.As("tlscertificatekeyfile"), "sslclientcertificatekeypassword": storeurl.As("tlscertificatekeyfilepassword"),
+	"tlsallowinvalidhostnames": storeurl.Switch("verify_name=false", ""),
+}.Ignoring(
+	// Locks always use the primary and a majority, which is at least what these ask for.
+	`w journal j wtimeout wtimeoutms readconcernlevel readpreference readpreferencetags maxstalenessseconds`,
+	`sockettimeoutms waitqueuetimeoutms waitqueuemultiple uuidrepresentation serverselectiontryonce`,
+)
+
+// A target is what a store URL names.
+type target struct {
+	Options
+	hosts, password, clientURL string
+	skipsName                  bool
+}
+
+func parseURL(raw string) (t target, _ error) {
+	u, err := storeurl.Parse(raw)
+	if err != nil {
+		return t, err
+	}
+	if _, err := u.Addrs(27017); err != nil {
+		return t, err
+	}
+	u.Params.Translate(aliases)
+	database := strings.TrimPrefix(u.Path, "/")
+	t = target{Options: Options{Database: database, Collection: u.Params.String("collection", "")}, hosts: strings.Join(u.Hosts, ","), password: u.Password}
+	t.skipsName = !u.Params.Bool("verify_name", true)
+	t.clientURL = u.Scheme + "://" + u.Login() + t.hosts + "/" + url.PathEscape(database) + "?" + u.Params.Encode(strings.Fields(driverParams))
+	if err := u.Params.Err(); err != nil {
+		return t, err
+	}
+	return t, t.check()
+}
+
+// settings may look up DNS records, which the driver does under no context.
+func (t target) settings(ctx context.Context) (*options.ClientOptions, error) {
+	applied := make(chan *options.ClientOptions, 1)
+	go func() { applied <- options.Client().SetAppName("holdfast").SetMaxConnecting(8).ApplyURI(t.clientURL) }()
+	select {
+	case settings := <-applied:
+		if err := settings.Validate(); err != nil {
+			return nil, t.invalid(err)
+		}
+		if t.skipsName && settings.TLSConfig != nil && !settings.TLSConfig.InsecureSkipVerify {
+			storetls.VerifyAuthorityOnly(settings.TLSConfig)
+		}
+		return settings, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("looking up %s: %w", t.hosts, ctx.Err())
+	}
+}
+
+func (t target) invalid(err error) error {
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return fmt.Errorf("cannot find MongoDB at %s: %w", t.hosts, lookup)
+	}
+	text := err.Error()
+	if t.password != "" {
+		text = strings.ReplaceAll(text, t.password, "…")
+	}
+	return driver.Invalidf("the store URL: %s", text)
+}

@@ -1,0 +1,20 @@
+//go:build unix
+
+package s3store
+
+import (
+	"testing"
+
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/storetest"
+)
+
+func TestConformanceOnSeaweedFS(t *testing.T) {
+	a := testserver.StartSeaweedFS(t)
+	storetest.Conformance(t, a.Addr, a.S3URL, a.Objects)
+}
+
+func TestConformanceOnTheEmulator(t *testing.T) {
+	a := testserver.StartMoto(t)
+	storetest.Conformance(t, a.Addr, a.S3URL, a.Objects)
+}

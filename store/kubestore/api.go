@@ -47,7 +47,7 @@ func (e *statusError) Error() string { return fmt.Sprintf("%d %.300s", e.Code, e
 // A proxy's own 404 says nothing of a Lease.
 func isAbout(err error, codes ...int) (*statusError, bool) {
 	status, ok := errors.AsType[*statusError](err)
-	return status, ok && status.Details.Kind == "leases" && slices.Contains(codes, status.Code)
+	return status, ok && (status.Details.Kind == "leases" || status.Details.Kind == "Lease") && slices.Contains(codes, status.Code)
 }
 
 // send returns a successful response, whose body the caller closes.

@@ -15,7 +15,7 @@ var aliases = storeurl.Aliases{
 	"targetservertype": {"primary": "target_session_attrs=primary", "master": "target_session_attrs=primary", "any": "", "preferprimary": ""},
 
 	// A weak mode yields to a parameter beside it that asks for more.
-	"sslmode": sslMode, "ssl_mode": sslMode,
+	"sslmode": sslMode.And(storeurl.As("sslmode")), "ssl_mode": sslMode,
 	"ssl":        storeurl.Switch("ssl=true", "sslmode=disable").And(sslMode),
 	"sslaccept":  {"strict": "sslmode=verify-full", "accept_invalid_certs": "sslmode?=require"},
 	"sslfactory": {"org.postgresql.ssl.nonvalidatingfactory": "sslmode?=require", "org.postgresql.ssl.defaultjavasslfactory": "sslmode=verify-full"},

@@ -21,6 +21,8 @@ type storage struct {
 	store     *Store
 	record    Record       // as last seen, or with no version if presumed vacant
 	written   *queue.State // record.Data decoded, if this client has just written it
+	// writtenAt is the moment of that write. Its time and its age bound the backend's clock from above.
+	writtenAt moment
 	contested bool         // the record was last found changed by someone else, so a guess would fail
 	// failedAt is when the last write failed, if it did. The next then takes no others with it.
 	failedAt time.Time
@@ -86,7 +88,11 @@ func (n *storage) mayGuess(at moment) bool {
 	if n.store.clocked == nil {
 		return true
 	}
-	return len(n.unsure) == 0 && (n.record.Version == "" || (n.written != nil && !n.written.AnyEndsBy(at.until())))
+	if len(n.unsure) > 0 || n.record.Version == "" {
+		return len(n.unsure) == 0
+	}
+	latest := n.writtenAt.now.Add(n.writtenAt.behind + n.writtenAt.age())
+	return n.written != nil && !n.written.AnyEndsBy(max(latest, at.until()))
 }
 
 var errBadGuess = errors.New("the store's clock was further on than its last answers showed")
@@ -124,7 +130,7 @@ func (n *storage) apply(ctx context.Context, r *engine.Round, at moment) (confir
 		return false, err
 	}
 	if version != "" {
-		n.record, n.record.Version, n.written = w.Record, version, state.Clone()
+		n.record, n.record.Version, n.written, n.writtenAt = w.Record, version, state.Clone(), at
 	}
 	return version != "", err
 }

@@ -35,11 +35,10 @@ type moment struct {
 	asked time.Time
 }
 
-// stale reports whether readWindow has passed since the read. The wall clock counts
-// too, since the other stands still while the machine sleeps.
-func (m moment) stale() bool {
-	return max(time.Since(m.asked), time.Since(m.asked.Round(0))) > readWindow
-}
+// age counts the wall clock too, since the other stands still while the machine sleeps.
+func (m moment) age() time.Duration { return max(time.Since(m.asked), time.Since(m.asked.Round(0))) }
+
+func (m moment) stale() bool { return m.age() > readWindow }
 
 func timeOf(t time.Time) queue.Time { return queue.Time(t.UnixMicro()) }
 

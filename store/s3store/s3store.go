@@ -8,6 +8,7 @@ package s3store
 import (
 	"cmp"
 	"context"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -67,6 +68,7 @@ func open(ctx context.Context, url string) (*Store, error) {
 	}
 	u.Params.Translate(aliases)
 	_, chosen := u.Params.Lookup("path_style")
+	prefix := path.Join(strings.Trim(u.Path, "/"), u.Params.String("prefix", ""))
 	pathStyle := u.Params.Bool("path_style", false)
 	config, err := amazon.Config(ctx, u)
 	if err != nil {
@@ -74,7 +76,7 @@ func open(ctx context.Context, url string) (*Store, error) {
 	}
 	config.Region = cmp.Or(config.Region, "us-east-1") // a bucket elsewhere answers with its region
 	client := s3.NewFromConfig(config, func(o *s3.Options) { o.UsePathStyle = pathStyle || (!chosen && o.BaseEndpoint != nil) })
-	s, err := newStore(client, strings.Join(u.Hosts, ","), Options{Prefix: u.Path}, amazon.Closer(config))
+	s, err := newStore(client, strings.Join(u.Hosts, ","), Options{Prefix: prefix}, amazon.Closer(config))
 	if err != nil {
 		return nil, err
 	}

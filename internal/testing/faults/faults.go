@@ -123,7 +123,7 @@ func (r *run) slotWith(wanted func(*history.Op) bool) []*workerSlot {
 }
 
 // outlastTTL sleeps until every lease that is not renewed has passed on.
-func (r *run) outlastTTL() { time.Sleep(r.terms.TTL*5/4 + r.upTo(r.terms.TTL/4)) }
+func (r *run) outlastTTL() { time.Sleep(r.terms.TTL*5/4 + r.rig.slack + r.upTo(r.terms.TTL/4)) }
 
 // outage sleeps for a time that leases sometimes survive.
 func (r *run) outage() { time.Sleep(r.upTo(r.terms.TTL * 3 / 2)) }

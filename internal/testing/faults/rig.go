@@ -17,6 +17,7 @@ type rig struct {
 	faults    []fault
 
 	exclusiveOnly bool
+	slack time.Duration // by which a lease can outlast its TTL, if that is not negligible
 
 	// size counts keys, rows, nodes or files. The store's page says that they fall
 	// to idleSize within idleWithin.
@@ -41,6 +42,10 @@ var rigs = []namedRig{
 	{"postgres", startPostgres},
 	{"zookeeper", startZooKeeper},
 	{"etcd", startEtcd},
+	{"kubernetes", startKubernetes},
+	{"mongodb", startMongo},
+	{"dynamodb", startDynamoDB},
+	{"s3", startS3},
 }
 
 // Stores returns the names of the stores that a run can use.

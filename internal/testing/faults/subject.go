@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	mongooptions "go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/testing/faults/history"
@@ -15,6 +17,10 @@ import (
 	"github.com/holdfast-lock/holdfast/store/redisstore"
 
 	// The stores that are opened by URL.
+	_ "github.com/holdfast-lock/holdfast/store/dynamostore"
+	_ "github.com/holdfast-lock/holdfast/store/kubestore"
+	_ "github.com/holdfast-lock/holdfast/store/s3store"
+	"github.com/holdfast-lock/holdfast/store/mongostore"
 	_ "github.com/holdfast-lock/holdfast/store/etcdstore"
 	_ "github.com/holdfast-lock/holdfast/store/filestore"
 	_ "github.com/holdfast-lock/holdfast/store/mysqlstore"
@@ -34,7 +40,7 @@ type Subject struct {
 type Target struct {
 	URL string
 	TTL time.Duration
-	// Discovery is "sentinel" or "cluster" if the servers name each other. The
+	// Discovery is "sentinel", "cluster" or "mongodb" if the servers name each other. The
 	// client then starts from Seeds, and dials through the proxies in Routes.
 	Discovery string
 	Seeds     []string
@@ -68,6 +74,13 @@ type holdfastLocker struct {
 	redis redis.UniversalClient // nil unless the client was made here
 }
 
+// routes dials each server through its proxy.
+type routes map[string]string
+
+func (r routes) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, network, r[addr])
+}
+
 func openHoldfast(t Target) (Locker, error) {
 	opts := []holdfast.ClientOption{holdfast.WithTimeout(t.TTL / 2)}
 	if t.troubled != nil {
@@ -78,12 +91,19 @@ func openHoldfast(t Target) (Locker, error) {
 		return holdfastLocker{Client: client, ttl: t.TTL}, err
 	}
 
-	options := redis.UniversalOptions{
-		Addrs: t.Seeds, ContextTimeoutEnabled: true, IsClusterMode: t.Discovery == "cluster",
-		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, t.Routes[addr])
-		},
+	if t.Discovery == "mongodb" {
+		own, err := mongo.Connect(mongooptions.Client().SetHosts(t.Seeds).SetDialer(routes(t.Routes)).SetHeartbeatInterval(time.Second).SetConnectTimeout(t.TTL))
+		if err != nil {
+			return nil, err
+		}
+		store, err := mongostore.New(own, mongostore.Options{})
+		if err != nil {
+			return nil, err
+		}
+		return holdfastLocker{Client: holdfast.New(store, opts...), ttl: t.TTL}, nil
 	}
+
+	options := redis.UniversalOptions{Addrs: t.Seeds, ContextTimeoutEnabled: true, IsClusterMode: t.Discovery == "cluster", Dialer: routes(t.Routes).DialContext}
 	if t.Discovery == "sentinel" {
 		options.MasterName = testserver.SentinelMaster
 	}

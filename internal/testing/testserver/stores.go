@@ -24,4 +24,8 @@ var Stores = []Store{
 	{Name: "postgres", Start: func(o Owner) string { return StartPostgres(o).URL() + "?table=" }},
 	{Name: "zookeeper", Start: func(o Owner) string { return StartZooKeeper(o, 1).URL() }},
 	{Name: "etcd", Start: func(o Owner) string { return StartEtcd(o, 1).URL() + "?prefix=" }},
+	{Name: "kubernetes", AfterFirstRelease: true, Start: func(o Owner) string { return StartKubernetes(o).URL() + "&prefix=" }},
+	{Name: "mongodb", AfterFirstRelease: true, Start: func(o Owner) string { return StartMongo(o, 1).URL() + "?collection=" }},
+	{Name: "dynamodb", AfterFirstRelease: true, Start: func(o Owner) string { return StartMoto(o).DynamoURL("locks") + "&prefix=" }},
+	{Name: "s3", AfterFirstRelease: true, Start: func(o Owner) string { return StartMoto(o).S3URL("") + "&prefix=" }},
 }

@@ -1,0 +1,52 @@
+//go:build unix
+
+package faults
+
+import (
+	"time"
+
+	"github.com/holdfast-lock/holdfast/internal/testing/faults/history"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+)
+
+const (
+	dateSlack  = 2100 * time.Millisecond
+	cloudSweep = 80 * time.Second
+)
+
+func startKubernetes(r *run) rig {
+	k := testserver.StartKubernetes(r)
+	return rig{
+		url: k.URL(), addrs: []string{k.Addr}, faults: durableServerFaults(k), slack: dateSlack,
+		idleSize: 1, idleWithin: cloudSweep, size: func() int { return k.Leases("holdfast-prefix") },
+	}
+}
+
+func startMongo(r *run) rig {
+	m := testserver.StartMongo(r, 3)
+	var members []*testserver.Process
+	for _, member := range m.Members {
+		members = append(members, member.Process)
+	}
+	return rig{
+		url: m.URL(), addrs: m.Addrs(), discovery: "mongodb", seeds: m.Addrs(), faults: consensusFaults(members, func() server { return m.Primary() }),
+		idleSize: 1, idleWithin: cloudSweep, size: func() int { return m.Documents("holdfast_locks") },
+	}
+}
+
+// The emulator has no disk to restart from.
+func startDynamoDB(r *run) rig {
+	a := testserver.StartMoto(r)
+	return rig{
+		url: a.DynamoURL("locks"), addrs: []string{a.Addr}, faults: []fault{freezeServer(freezeName, history.LosesNothing, func() server { return a })}, slack: dateSlack,
+		idleSize: 1, idleWithin: cloudSweep, size: func() int { return a.Items("locks") },
+	}
+}
+
+func startS3(r *run) rig {
+	a := testserver.StartSeaweedFS(r)
+	return rig{
+		url: a.S3URL("faults"), addrs: []string{a.Addr}, faults: []fault{freezeServer(freezeName, history.LosesNothing, func() server { return a })}, slack: dateSlack,
+		idleSize: 1, idleWithin: cloudSweep, size: func() int { return a.Objects("faults") },
+	}
+}

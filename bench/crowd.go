@@ -33,7 +33,14 @@ var crowdStores = []crowdStore{
 	{"postgres", func(o testserver.Owner) string { return testserver.StartPostgres(o, "-c", "max_connections=100").URL() }},
 	{"zookeeper", func(o testserver.Owner) string { return testserver.StartZooKeeper(o, 1, "maxClientCnxns=60").URL() }},
 	{"etcd", func(o testserver.Owner) string { return testserver.StartEtcd(o, 1).URL() }},
+	{"kubernetes", func(o testserver.Owner) string { return testserver.StartKubernetes(o).URL() }},
+	{"mongodb", func(o testserver.Owner) string { return testserver.StartMongo(o, 1).URL() }},
+	{"dynamodb", func(o testserver.Owner) string { return testserver.StartMoto(o).DynamoURL("locks") }},
+	{"s3", func(o testserver.Owner) string { return testserver.StartSeaweedFS(o).S3URL("holdfast") }},
 }
+
+// usualCrowdStores leaves out the servers that take a request for each name, unless -store names them.
+const usualCrowdStores = 6
 
 // A crowd is four clients of one store, with default options.
 type crowd struct {
@@ -51,8 +58,8 @@ const (
 // onCrowds prints one row for each store.
 func (b bench) onCrowds(title string, columns []string, load func(crowd) []string) {
 	b.header(append([]string{title}, columns...)...)
-	for _, store := range crowdStores {
-		if len(b.stores) > 0 && !slices.Contains(b.stores, store.name) {
+	for i, store := range crowdStores {
+		if !slices.Contains(b.stores, store.name) && (len(b.stores) > 0 || i >= usualCrowdStores) {
 			continue
 		}
 		scope := testserver.NewScope()

@@ -5,6 +5,7 @@
 package dynamostore
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -23,22 +24,30 @@ func init() { storeurl.Register(open, "dynamodb") }
 // A Store is a [driver.Store] in a DynamoDB table.
 type Store struct{ *recordstore.Store }
 
+// Options configure [New]. The zero value is the default.
+type Options struct {
+	// Prefix, and a colon, start the key of each item. The default is holdfast.
+	Prefix string
+}
+
 // New returns a store over a client, and sends no request yet. The table is created at
 // first use if it is missing. The client's retries are not used, since a resent write
 // would report its own success as a failed condition.
-func New(client *dynamodb.Client, tableName string) (*Store, error) {
-	return newStore(client, tableName, func() {})
+func New(client *dynamodb.Client, tableName string, options Options) (*Store, error) {
+	return newStore(client, tableName, options, func() {})
 }
 
-func newStore(client *dynamodb.Client, name string, hangUp func()) (*Store, error) {
+func newStore(client *dynamodb.Client, name string, options Options, hangUp func()) (*Store, error) {
 	const alphabet = "abcdefghijklmnopqrstuvwxyz0123456789_.-"
 	switch {
 	case client == nil:
 		return nil, driver.Invalidf("dynamostore.New needs a client, and got nil")
+	case strings.Contains(options.Prefix, ":") || len(options.Prefix) > 256:
+		return nil, driver.Invalidf("the prefix %.64q must have at most 256 bytes and no colon", options.Prefix)
 	case !strings.HasPrefix(name, "arn:") && (len(name) < 3 || len(name) > 255 || strings.Trim(strings.ToLower(name), alphabet) != ""):
 		return nil, driver.Invalidf("the table's name must have 3 to 255 letters, digits and _.- as in dynamodb://holdfast_locks")
 	}
-	return &Store{recordstore.New(&table{client: client, name: name, hangUp: hangUp}, recordstore.Options{
+	return &Store{recordstore.New(&table{client: client, name: name, prefix: cmp.Or(options.Prefix, "holdfast") + ":", hangUp: hangUp}, recordstore.Options{
 		ClockPrecision: remote.DatePrecision, MaxWaiters: 5000, MaxPoll: 250 * time.Millisecond, SweepEvery: remote.SweepEvery, MaxRequests: amazon.MaxRequests,
 		Unproven: client.Options().BaseEndpoint != nil,
 	})}, nil
@@ -52,6 +61,7 @@ func open(ctx context.Context, url string) (*Store, error) {
 	if strings.Trim(u.Path, "/") != "" {
 		return nil, driver.Invalidf("a dynamodb:// URL has a table and no path: write dynamodb://TABLE?endpoint=http://host:port")
 	}
+	options := Options{Prefix: strings.TrimSuffix(u.Params.String("prefix", ""), ":")}
 	config, err := amazon.Config(ctx, u)
 	if err != nil {
 		return nil, err
@@ -65,7 +75,7 @@ func open(ctx context.Context, url string) (*Store, error) {
 		config.Region = "us-east-1"
 		client = dynamodb.NewFromConfig(config)
 	}
-	s, err := newStore(client, strings.Join(u.Hosts, ","), amazon.Closer(config))
+	s, err := newStore(client, strings.Join(u.Hosts, ","), options, amazon.Closer(config))
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,6 @@ import (
 const (
 	// keyAttribute is that of Terraform's lock tables, so that one of those can be shared.
 	keyAttribute = "LockID"
-	keyPrefix    = "holdfast:"
 	maxDataBytes = 380 << 10 // an item has up to 400 KB
 	pageSize     = 500
 )
@@ -32,9 +31,9 @@ type item = map[string]types.AttributeValue
 
 // A table is the [recordstore.Backend].
 type table struct {
-	client *dynamodb.Client
-	name   string
-	hangUp func()
+	client       *dynamodb.Client
+	name, prefix string
+	hangUp       func()
 }
 
 func once(o *dynamodb.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 }
@@ -45,10 +44,10 @@ func number(value int64) types.AttributeValue {
 	return &types.AttributeValueMemberN{Value: strconv.FormatInt(value, 10)}
 }
 
-func keyOf(name string) item { return item{keyAttribute: text(keyPrefix + name)} }
+func (t *table) keyOf(name string) item { return item{keyAttribute: text(t.prefix + name)} }
 
 func (t *table) Get(ctx context.Context, name string) (recordstore.Record, time.Time, error) {
-	input := &dynamodb.GetItemInput{TableName: &t.name, Key: keyOf(name), ConsistentRead: new(true)}
+	input := &dynamodb.GetItemInput{TableName: &t.name, Key: t.keyOf(name), ConsistentRead: new(true)}
 	got, err := t.client.GetItem(ctx, input, once)
 	if isMissingTable(err) {
 		if err = t.create(ctx); err != nil {
@@ -60,10 +59,10 @@ func (t *table) Get(ctx context.Context, name string) (recordstore.Record, time.
 		return recordstore.Record{}, time.Time{}, t.explain(err)
 	}
 	now, err := amazon.Now(got.ResultMetadata, nil)
-	return decode(got.Item), now, err
+	return t.decode(got.Item), now, err
 }
 
-func decode(it item) (r recordstore.Record) {
+func (t *table) decode(it item) (r recordstore.Record) {
 	if it == nil {
 		return r
 	}
@@ -82,7 +81,7 @@ func decode(it item) (r recordstore.Record) {
 		return n
 	}
 	format := numberOf("format")
-	r.Name, r.Version, r.Data = strings.TrimPrefix(textOf(keyAttribute), keyPrefix), textOf("version"), []byte(textOf("queue"))
+	r.Name, r.Version, r.Data = strings.TrimPrefix(textOf(keyAttribute), t.prefix), textOf("version"), []byte(textOf("queue"))
 	r.Token, r.Ends = numberOf("token"), time.UnixMicro(numberOf("ends"))
 	var err error
 	if packed, ok := it["queue"].(*types.AttributeValueMemberB); ok {
@@ -107,7 +106,7 @@ func (t *table) SwapAt(ctx context.Context, w recordstore.Write) (version string
 	}
 	version = rand.Text()
 	input := &dynamodb.PutItemInput{TableName: &t.name, ConditionExpression: new("attribute_not_exists(" + keyAttribute + ")"), Item: item{
-		keyAttribute: text(keyPrefix + w.Name), "format": number(remote.Format), "version": text(version),
+		keyAttribute: text(t.prefix + w.Name), "format": number(remote.Format), "version": text(version),
 		"token": number(w.Token), "ends": number(w.Ends.UnixMicro()),
 	}}
 	if packed {
@@ -133,7 +132,7 @@ func (t *table) SwapAt(ctx context.Context, w recordstore.Write) (version string
 
 func (t *table) Delete(ctx context.Context, name, version string) error {
 	_, err := t.client.DeleteItem(ctx, &dynamodb.DeleteItemInput{
-		TableName: &t.name, Key: keyOf(name), ConditionExpression: new("version = :v"), ExpressionAttributeValues: item{":v": text(version)},
+		TableName: &t.name, Key: t.keyOf(name), ConditionExpression: new("version = :v"), ExpressionAttributeValues: item{":v": text(version)},
 	}, once)
 	if isConflict(err) {
 		return nil
@@ -144,7 +143,7 @@ func (t *table) Delete(ctx context.Context, name, version string) error {
 func (t *table) List(ctx context.Context, prefix, cursor string) (page recordstore.Page, _ error) {
 	input := &dynamodb.ScanInput{
 		TableName: &t.name, ConsistentRead: new(true), Limit: new(int32(pageSize)),
-		FilterExpression: new("begins_with(" + keyAttribute + ", :p)"), ExpressionAttributeValues: item{":p": text(keyPrefix + prefix)},
+		FilterExpression: new("begins_with(" + keyAttribute + ", :p)"), ExpressionAttributeValues: item{":p": text(t.prefix + prefix)},
 	}
 	if cursor != "" {
 		input.ExclusiveStartKey = item{keyAttribute: text(cursor)}
@@ -157,7 +156,7 @@ func (t *table) List(ctx context.Context, prefix, cursor string) (page recordsto
 		return page, t.explain(err)
 	}
 	for _, it := range scanned.Items {
-		page.Records = append(page.Records, decode(it))
+		page.Records = append(page.Records, t.decode(it))
 	}
 	if last, ok := scanned.LastEvaluatedKey[keyAttribute].(*types.AttributeValueMemberS); ok {
 		page.Next = last.Value

@@ -31,7 +31,7 @@ var aliases = storeurl.Aliases{
 	"sslidentity": storeurl.Unsupported("convert the PKCS #12 file to PEM, and give tls_cert and tls_key"),
 
 	"allowcleartextpasswords": storeurl.As("cleartext_password"), "enable_cleartext_plugin": storeurl.As("cleartext_password"),
-	"allowpublickeyretrieval": storeurl.Switch("", "!it asks for the server's key on any connection without TLS, so use tls=true in its place"),
+	"allowpublickeyretrieval": storeurl.Switch("", "!without TLS it always asks for the server's key, so give tls=true in its place"),
 }.Ignoring(
 	`serverversion charset collation encoding useunicode characterencoding servertimezone timezone parsetime loc zerodatetimebehavior`,
 	`connection_limit connectionlimit pool pool_timeout pool_recycle max_idle_connection_lifetime max_connection_lifetime statement_cache_size`,

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,9 +22,10 @@ func TestConformance(t *testing.T) {
 		over    func(*table) recordstore.Backend
 		options recordstore.Options
 	}{
-		"the example":    {func(t *table) recordstore.Backend { return t }, recordstore.Options{MaxWaiters: 600}},
-		"a coarse clock": {func(t *table) recordstore.Backend { return distant(coarse{t}) }, recordstore.Options{ClockPrecision: time.Second}},
-		"every extra":    {func(t *table) recordstore.Backend { return &able{table: t} }, recordstore.Options{ChecksTime: true}},
+		"the example":            {func(t *table) recordstore.Backend { return t }, recordstore.Options{MaxWaiters: 600}},
+		"a coarse clock":         {func(t *table) recordstore.Backend { return distant(coarse{t}) }, recordstore.Options{ClockPrecision: time.Second}},
+		"a clock in each answer": {func(t *table) recordstore.Backend { return &clocked{table: t} }, recordstore.Options{ClockPrecision: time.Second, Unproven: true}},
+		"every extra":            {func(t *table) recordstore.Backend { return &able{table: t} }, recordstore.Options{ChecksTime: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -219,5 +221,63 @@ func TestRewrittenRecordKeepsTheFieldsOfALaterRelease(t *testing.T) {
 		if bytes.Count(record.Data, []byte(`"history":[1]`)) != 1 || bytes.Count(record.Data, []byte(`"weight":2`)) != 1 || bytes.Count(record.Data, []byte(`"id"`)) != 2 {
 			t.Fatalf("the record is %s", record.Data)
 		}
+	})
+}
+
+// clocked has a coarse clock that can be set forward, and tells it after each swap.
+type clocked struct {
+	*table
+	ahead       atomic.Int64
+	gets, swaps atomic.Int32
+}
+
+func (c *clocked) now() time.Time {
+	return time.Now().Add(time.Duration(c.ahead.Load())).Truncate(time.Second)
+}
+
+func (c *clocked) Get(ctx context.Context, name string) (recordstore.Record, time.Time, error) {
+	c.gets.Add(1)
+	record, _, err := c.table.Get(ctx, name)
+	return record, c.now(), err
+}
+
+func (c *clocked) SwapAt(ctx context.Context, w recordstore.Write) (string, time.Time, error) {
+	c.swaps.Add(1)
+	version, err := c.Swap(ctx, w)
+	return version, c.now(), err
+}
+
+func TestClockedBackendTakesOneRequestForEachCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := &clocked{table: newTable()}
+		c := open(t, backend, recordstore.Options{ClockPrecision: time.Second})
+		last := c.cycle("a")
+		synctest.Wait() // for the first sweep
+		gets, swaps := backend.gets.Load(), backend.swaps.Load()
+		for range 50 {
+			token := c.cycle("a")
+			if token <= last {
+				t.Fatalf("token %d follows %d", token, last)
+			}
+			last = token
+		}
+		if gets, swaps = backend.gets.Load()-gets, backend.swaps.Load()-swaps; gets != 0 || swaps != 100 {
+			t.Errorf("50 cycles took %d reads and %d writes", gets, swaps)
+		}
+	})
+}
+
+// To a client whose machine was paused with its clocks stopped, the store's has jumped.
+func TestGuessThatFellBehindShortensNoLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend, options := &clocked{table: newTable()}, recordstore.Options{ClockPrecision: time.Second}
+		holder, rival := open(t, backend, options), open(t, backend, options)
+		holder.cycle("other")
+		backend.ahead.Store(int64(8 * time.Second))
+		held, trying := request("a"), request("a")
+		held.TTL, trying.Wait = 10*time.Second, false
+		holder.join(held, driver.Holding)
+		time.Sleep(held.TTL - time.Millisecond)
+		rival.join(trying, driver.Busy)
 	})
 }

@@ -66,3 +66,15 @@ func Conformance(t *testing.T, addr string, url func(word string) string, size f
 		return space
 	}})
 }
+
+// WantFormat checks that a store reads a record of the first format, which write puts in it. That
+// is a holder of the name "deploy" until the year 2100, with the token 7.
+func WantFormat(t *testing.T, url string, write func(queue string, ends int64)) {
+	t.Helper()
+	client := Client(t, url)
+	write(`{"v":1,"last_token":"7","entries":[{"id":"AAAAAAAAAAAAAAAAAAAAAAAAAA","mode":"exclusive","host":"web-1","pid":12,"token":"7","joined":1700000000000000,"expires":4102444800000000}]}`, 4102444800000000)
+	status, err := client.Status(t.Context(), "deploy")
+	if err != nil || len(status.Holders) != 1 || status.Holders[0].Token != 7 || status.Holders[0].Owner.Host != "web-1" {
+		t.Errorf("the record reads as %+v, %v", status, err)
+	}
+}

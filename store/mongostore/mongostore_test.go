@@ -1,0 +1,70 @@
+//go:build unix
+
+package mongostore
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/storetest"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestStandaloneServer(t *testing.T) {
+	t.Parallel()
+	m := testserver.StartMongoAlone(t)
+	url, database := "mongodb://"+m.Addr, m.Client.Database("holdfast")
+	check(t, database.CreateCollection(t.Context(), "holdfast_locks", options.CreateCollection().SetCollation(&options.Collation{Locale: "en", Strength: 1})))
+	storetest.WantFormat(t, url+"/?retryWrites=true&w=1&appName=Cluster0&readPreference=secondary&ssl=false", func(queue string, ends int64) {
+		_, err := database.Collection("holdfast_locks").InsertOne(t.Context(),
+			bson.M{"_id": []byte("/deploy"), "name": "deploy", "format": 1, "version": "A", "token": 7, "ends": ends, "queue": queue})
+		check(t, err)
+	})
+	store, err := New(m.Client, Options{})
+	check(t, err)
+	client := holdfast.New(store, holdfast.WithTimeout(time.Minute))
+	defer client.Close()
+	_, err = client.TryAcquire(t.Context(), "DEPLOY") // which the collation takes for the other
+	check(t, err)
+	if report, err := client.Diagnose(t.Context()); err != nil || !strings.Contains(fmt.Sprint(report.Findings), "standalone") {
+		t.Errorf("doctor says %+v, %v", report, err)
+	}
+	storetest.WantRefused(t, url+"/?tsl=true", "unknown parameter")
+	storetest.WantRefused(t, "mongodb://nobody:wrong@"+m.Addr, "refused the user name or password")
+}
+
+func TestLeastRights(t *testing.T) {
+	t.Parallel()
+	m := testserver.StartMongoAlone(t, "--auth")
+	create := func(database *mongo.Database, command bson.D) {
+		check(t, database.RunCommand(t.Context(), command).Err())
+	}
+	create(m.Client.Database("admin"), bson.D{{Key: "createUser", Value: "root"}, {Key: "pwd", Value: "root"}, {Key: "roles", Value: bson.A{"root"}}})
+	root, err := mongo.Connect(options.Client().ApplyURI("mongodb://root:root@" + m.Addr))
+	check(t, err)
+	defer func() { _ = root.Disconnect(t.Context()) }()
+	rights := bson.M{"resource": bson.M{"db": "shop", "collection": "holdfast_locks"}, "actions": bson.A{"find", "insert", "update", "remove"}}
+	create(root.Database("shop"), bson.D{{Key: "createRole", Value: "locks"}, {Key: "privileges", Value: bson.A{rights}}, {Key: "roles", Value: bson.A{}}})
+	create(root.Database("shop"), bson.D{{Key: "createUser", Value: "app"}, {Key: "pwd", Value: "a+b@c"}, {Key: "roles", Value: bson.A{"locks"}}})
+
+	client := storetest.Client(t, "mongodb://app:a+b%40c@"+m.Addr+"/shop")
+	_, err = client.TryAcquire(t.Context(), "a")
+	check(t, err)
+	_, err = client.Diagnose(t.Context())
+	check(t, err)
+	storetest.WantRefused(t, "mongodb://"+m.Addr+"/shop", "denied access")
+}

@@ -27,6 +27,9 @@ type Harness struct {
 	IdleBound  int
 	IdleWithin time.Duration
 
+	// IdleNames is how many names that is tried with. The default is 10,000.
+	IdleNames int
+
 	// FakeTime runs each case under [synctest], which takes seconds off it. The store
 	// must then use no network, file or other process.
 	FakeTime bool

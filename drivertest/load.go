@@ -1,6 +1,7 @@
 package drivertest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -130,7 +131,8 @@ var loadCases = []testCase{
 	}},
 
 	{name: "IdleNamesCostNothing", run: func(e *env) {
-		const callers, each = 250, 40
+		const each = 40
+		callers := cmp.Or(e.harness.IdleNames, 10_000) / each
 		callAtOnce([]*holdfast.Client{e.client()}, callers, func(c *holdfast.Client, caller int) {
 			for i := range each {
 				e.do(c, fmt.Sprint("coupon:", caller*each+i), func(*holdfast.Lease) {})

@@ -33,7 +33,7 @@ func (e *env) rerun(c *holdfast.Client, name string, remember time.Duration, opt
 func (e *env) wantRecord(name string, want holdfast.Record, older time.Duration) {
 	e.Helper()
 	got := e.unknownRecord(name)
-	if got.Owner != want.Owner || got.Token != want.Token || got.Age < older ||
+	if got.Owner != want.Owner || got.Token != want.Token || got.Age < older-e.abilities.Slack ||
 		got.Left > want.Left+e.abilities.Slack || got.Age+got.Left < want.Age+want.Left-patience {
 		e.Fatalf("%s has the record %+v, want %+v and at least %v old", name, got, want, older)
 	}

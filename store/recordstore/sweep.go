@@ -2,6 +2,9 @@ package recordstore
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/holdfast-lock/holdfast/internal/queue"
@@ -18,6 +21,7 @@ const (
 	floorStep = 100_000
 	// sweepTimeout bounds each request of a sweep.
 	sweepTimeout = 5 * time.Second
+	sweepsAtOnce = 8
 )
 
 // sweepIsDue also holds if the clock was set back since the last sweep.
@@ -55,11 +59,12 @@ func (s *Store) sweepPages(ctx context.Context, cutoff queue.Time, floor Write) 
 		var page Page
 		page, err = listing.Page(ctx, func(ctx context.Context) (Page, error) { return s.backend.List(ctx, "", cursor) })
 		cursor, fruitful = page.Next, false // after an error it starts afresh, since a cursor can expire
-		for _, record := range page.Records {
-			if err == nil && record.Name != FloorName && record.Damage == nil && timeOf(record.Ends) <= cutoff && record.Token <= floor.Token {
-				bounded, cancel := context.WithTimeout(ctx, sweepTimeout)
-				err, fruitful = s.backend.Delete(bounded, record.Name, record.Version), true
-				cancel()
+		idle := slices.DeleteFunc(page.Records, func(r Record) bool {
+			return r.Name == FloorName || r.Damage != nil || timeOf(r.Ends) > cutoff || r.Token > floor.Token
+		})
+		for some := range slices.Chunk(idle, sweepsAtOnce) {
+			if err == nil {
+				err, fruitful = s.deleteAll(ctx, some), true
 			}
 		}
 	}
@@ -70,6 +75,18 @@ func (s *Store) sweepPages(ctx context.Context, cutoff queue.Time, floor Write) 
 		_, _ = s.backend.Swap(bounded, floor) // else the next sweep repeats these pages
 	}
 	return err
+}
+
+func (s *Store) deleteAll(ctx context.Context, records []Record) error {
+	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
+	defer cancel()
+	var deletes sync.WaitGroup
+	errs := make([]error, len(records))
+	for i, record := range records {
+		deletes.Go(func() { errs[i] = s.backend.Delete(ctx, record.Name, record.Version) })
+	}
+	deletes.Wait()
+	return errors.Join(errs...)
 }
 
 // raiseFloor returns the floor with its new version, or nil unless it falls to this client to sweep.

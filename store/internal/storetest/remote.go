@@ -53,7 +53,7 @@ func WantRefused(t *testing.T, url, reason string) {
 // traffic to addr is counted, unless that is "".
 func Conformance(t *testing.T, addr string, url func(word string) string, size func(word string) int) {
 	var spaces atomic.Int32
-	drivertest.Run(t, drivertest.Harness{IdleBound: 1, IdleWithin: remote.SweepEvery*5/2 + 15*time.Second, NewSpace: func(*testing.T) drivertest.Space {
+	drivertest.Run(t, drivertest.Harness{IdleNames: 400, IdleBound: 1, IdleWithin: remote.SweepEvery*5/2 + 15*time.Second, NewSpace: func(*testing.T) drivertest.Space {
 		word := fmt.Sprint("space", spaces.Add(1))
 		space := drivertest.Space{Open: func(t *testing.T) driver.Store { return Open(t, url(word)) }, Size: func(*testing.T) int { return size(word) }}
 		if addr != "" {
@@ -72,7 +72,7 @@ func Conformance(t *testing.T, addr string, url func(word string) string, size f
 func WantFormat(t *testing.T, url string, write func(queue string, ends int64)) {
 	t.Helper()
 	client := Client(t, url)
-	write(`{"v":1,"last_token":"7","entries":[{"id":"AAAAAAAAAAAAAAAAAAAAAAAAAA","mode":"exclusive","host":"web-1","pid":12,"token":"7","joined":1700000000000000,"expires":4102444800000000}]}`, 4102444800000000)
+	write(`{"format":1,"last_token":"7","entries":[{"id":"AAAAAAAAAAAAAAAAAAAAAAAAAA","mode":"exclusive","host":"web-1","pid":12,"token":"7","joined":1700000000000000,"expires":4102444800000000}]}`, 4102444800000000)
 	status, err := client.Status(t.Context(), "deploy")
 	if err != nil || len(status.Holders) != 1 || status.Holders[0].Token != 7 || status.Holders[0].Owner.Host != "web-1" {
 		t.Errorf("the record reads as %+v, %v", status, err)

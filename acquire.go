@@ -84,11 +84,12 @@ func (c *Client) acquire(ctx context.Context, name string, opts []Option) (*Leas
 				continue
 			}
 		}
-		c.acquired(ctx, AcquireEvent{Name: name, Mode: Mode(l.opts.mode()), Start: start, Err: err})
-		if err != nil {
-			return nil, err
+		event := AcquireEvent{Name: name, Mode: Mode(l.opts.mode()), Start: start, Err: err}
+		if err == nil {
+			event.Lease = l
 		}
-		return l, nil
+		c.acquired(ctx, event)
+		return event.Lease, err
 	}
 }
 

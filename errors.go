@@ -84,6 +84,19 @@ func (e *BusyError) Is(target error) bool { return target == ErrBusy }
 // Unwrap returns the error of the context that ended the wait, or nil.
 func (e *BusyError) Unwrap() error { return e.cause }
 
+// A LimitError says that a semaphore is in use with another limit. It matches [ErrInvalid].
+type LimitError struct {
+	Name         string
+	Limit, InUse int
+}
+
+func (e *LimitError) Error() string {
+	return fmt.Sprintf("%q is in use with a limit of %d, and this caller gave %d: all callers must give the same limit, or allow mixed limits", e.Name, e.InUse, e.Limit)
+}
+
+// Unwrap returns [ErrInvalid].
+func (e *LimitError) Unwrap() error { return ErrInvalid }
+
 // unavailable is the one place where a store's error becomes the user's.
 func unavailable(err error) error {
 	switch {

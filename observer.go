@@ -24,7 +24,8 @@ type AcquireEvent struct {
 	Name  string
 	Mode  Mode
 	Start time.Time
-	Err   error // nil if the lease was granted
+	Err   error  // nil if the lease was granted
+	Lease *Lease // nil unless it was
 }
 
 // An EndEvent describes the end of a lease.

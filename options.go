@@ -2,6 +2,7 @@ package holdfast
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -35,9 +36,11 @@ type options struct {
 	onWait   func(*BusyError)
 	onRenew  func(time.Time)
 
-	hasMaxWait, hasMaxHold, counted, shared bool
-	manual, once, rerun, inDo               bool
-	kept                                    bool // a resumed lease was given a keep time
+	process *Owner // if not this one
+
+	hasMaxWait, hasMaxHold, counted, mixed, shared bool
+	manual, once, rerun, inDo                      bool
+	kept                                           bool // a resumed lease was given a keep time
 }
 
 // WithTTL sets how long the lease outlives a holder that has died. It is renewed
@@ -72,8 +75,19 @@ func WithMaxHold(d time.Duration) Option {
 func WithShared() Option { return func(o *options) { o.shared = true } }
 
 // WithLimit makes the name a semaphore with up to n holders. Callers who give
-// another n while it is in use get [ErrInvalid].
+// another n while it is in use get a [*LimitError], unless one side has [WithMixedLimits].
 func WithLimit(n int) Option { return func(o *options) { o.limit, o.counted = n, true } }
+
+// WithMixedLimits lets the limit of [WithLimit] differ from those of the name's other users, as
+// it does while a deploy changes it. No holder ever shares with more than its own limit allows,
+// so the lowest among the holders is in force.
+func WithMixedLimits() Option { return func(o *options) { o.mixed = true } }
+
+// WithProcess shows another host and process id than this program's, which asks on that one's
+// behalf. A pid of 0 is unknown.
+func WithProcess(host string, pid int) Option {
+	return func(o *options) { o.process = &Owner{Host: host, PID: pid} }
+}
 
 // WithAlso adds names to the lease, held in the same mode. The call gets them all
 // or none, and losing one loses the lease. Names are taken in byte order, so
@@ -146,6 +160,10 @@ func (o *options) check(name string) error {
 		return driver.Invalidf("a run-once record cannot be kept for %v: use 1ms to 3650 days", o.remember)
 	case o.counted && (o.limit < 1 || o.limit > MaxLimit):
 		return driver.Invalidf("the limit %d is out of range: use 1 to %d", o.limit, MaxLimit)
+	case o.mixed && !o.counted:
+		return driver.Invalidf("mixed limits apply only to a lock with a limit")
+	case o.process != nil && (o.process.PID < 0 || o.process.PID > math.MaxInt32 || checkText("host", o.process.Host, MaxOwnerLength) != nil):
+		return driver.Invalidf("a process needs a host of up to %d bytes of plain text, and an id that is not negative", MaxOwnerLength)
 	case o.counted && o.shared:
 		return driver.Invalidf("a lock is either shared or has a limit: choose one")
 	case o.once && (o.shared || o.counted):

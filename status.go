@@ -66,6 +66,9 @@ type Owner struct {
 func (o Owner) String() string {
 	host := fmt.Sprintf("%q", o.Host)
 	process := fmt.Sprintf("pid %d on %s", o.PID, host[1:len(host)-1])
+	if o.PID == 0 {
+		process = host[1 : len(host)-1]
+	}
 	if o.Text == "" {
 		return process
 	}
@@ -182,6 +185,9 @@ func entriesOf(entries []driver.Entry) []Entry {
 }
 
 func entryOf(e driver.Entry) Entry {
+	if e.Mode == driver.Mixed {
+		e.Mode = driver.Counted
+	}
 	return Entry{
 		Mode: Mode(e.Mode), Limit: e.Limit, Owner: Owner(e.Owner), Token: e.Token,
 		Age: e.Age, Left: e.Left, Revoked: e.Revoked, Released: e.Released,

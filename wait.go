@@ -37,8 +37,7 @@ func (w *waiter) take(ctx context.Context) (entry, error) {
 		case driver.Recorded:
 			return entry{}, recordedError(w.name, answer.Record)
 		case driver.Mismatch:
-			return entry{}, driver.Invalidf("%q is in use with a limit of %d, and this caller gave %d: all callers must give the same limit",
-				w.name, answer.Limit, w.lease.opts.limit)
+			return entry{}, &LimitError{Name: w.name, Limit: w.lease.opts.limit, InUse: answer.Limit}
 		case driver.Waiting:
 			if err = w.lease.checkSelfWait(ctx, w.name); err == nil {
 				answer, err = w.wait(ctx, answer)
@@ -73,6 +72,12 @@ func (w *waiter) join(ctx context.Context) (driver.Answer, error) {
 		Owner: driver.Owner{Host: c.host, PID: c.pid, Text: l.opts.owner}, Wait: w.mayWait(),
 	}
 	req.Once, _ = l.onceFor(w.name)
+	if l.opts.mixed {
+		req.Mode = driver.Mixed
+	}
+	if other := l.opts.process; other != nil {
+		req.Owner.Host, req.Owner.PID = other.Host, other.PID
+	}
 
 	var result joinResult
 	var unanswered chan joinResult

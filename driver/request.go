@@ -24,6 +24,9 @@ const (
 	Exclusive Mode = "exclusive"
 	Shared    Mode = "shared"
 	Counted   Mode = "counted" // up to Limit entries hold together
+	// Mixed is Counted, but joins whatever the others' limits are. Entries of the two modes hold
+	// together while they are no more than the least of their limits.
+	Mixed Mode = "mixed"
 )
 
 // An Owner tells operators who made an entry. It has no effect on locking.
@@ -48,7 +51,7 @@ const (
 type JoinRequest struct {
 	Ref
 	Mode  Mode
-	Limit int // for Counted, else 0
+	Limit int // for Counted and Mixed, else 0
 	TTL   time.Duration
 	Owner Owner
 	Wait  bool

@@ -1,12 +1,42 @@
 package drivertest
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/holdfast-lock/holdfast"
 )
 
 var kindCases = []testCase{
+	{name: "NoHolderSharesWithMoreThanItsOwnLimitAllows", lacking: noCounted, run: func(e *env) {
+		client := e.client()
+		limit := func(n int) []holdfast.Option {
+			return []holdfast.Option{holdfast.WithLimit(n), holdfast.WithMixedLimits()}
+		}
+		old := e.take(client, "a", holdfast.WithLimit(2))
+		_, err := client.TryAcquire(e.ctx, "a", holdfast.WithLimit(4))
+		if mismatch, ok := errors.AsType[*holdfast.LimitError](err); !ok || mismatch.InUse != 2 || !errors.Is(err, holdfast.ErrInvalid) {
+			e.Fatalf("another limit gave %v", err)
+		}
+		first := e.take(client, "a", limit(4)...)
+		e.wantBusy("a", limit(4)...)
+		second, third := e.queue(e.client(), "a", limit(4)...), e.queue(client, "a", limit(3)...)
+		second.wantWaiting()
+		e.release(old)
+		raised, lowest := second.granted(), third.granted()
+		e.wantBusy("a", limit(4)...)
+		e.wantBusy("a", holdfast.WithLimit(9)) // which need not know of the change
+
+		lowered := e.queue(e.client(), "a", limit(2)...)
+		e.release(first)
+		lowered.wantWaiting()
+		e.release(lowest)
+		lowered.granted()
+		if holders := e.status("a").Holders; len(holders) != 2 || holders[0].Mode != holdfast.ModeCounted || holders[0].Token != raised.Token() || holders[1].Limit != 2 {
+			e.Errorf("the holders are %+v", holders)
+		}
+	}},
+
 	{name: "ReadersOverlapAndDoNotStarveAWriter", lacking: noShared, run: func(e *env) {
 		a, b, shared := e.client(), e.client(), holdfast.WithShared()
 		first, second := e.take(a, "a", shared), e.take(b, "a", shared)

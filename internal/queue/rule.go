@@ -12,13 +12,23 @@ type Kind struct {
 	Limit int
 }
 
+// Counts reports whether the kind is a semaphore's.
+func (k Kind) Counts() bool { return k.Mode == driver.Counted || k.Mode == driver.Mixed }
+
+func (k Kind) sharesWith(other Kind) bool {
+	return (k.Mode == driver.Shared && other.Mode == driver.Shared) || (k.Counts() && other.Counts())
+}
+
 // Holders is the rule. It returns how many of a name's live entries hold, which are
 // always the first ones. Stores that keep their entries apart from a [State] use it too.
 func Holders[E any](entries []E, kind func(*E) Kind) int {
-	for held := 1; held < len(entries); held++ {
+	if len(entries) == 0 {
+		return 0
+	}
+	first := kind(&entries[0])
+	for held, limit := 1, first.Limit; held < len(entries); held++ {
 		k := kind(&entries[held])
-		hasRoom := k.Mode == driver.Shared || (k.Mode == driver.Counted && held < k.Limit)
-		if !hasRoom || k.Mode != kind(&entries[0]).Mode {
+		if limit = min(limit, k.Limit); !k.sharesWith(first) || (k.Counts() && held >= limit) {
 			return held
 		}
 	}
@@ -29,13 +39,18 @@ func Holders[E any](entries []E, kind func(*E) Kind) int {
 // of kind k holds behind those ahead, and otherwise the nearest few, of which one must go
 // before it can. A waiter that watches only these is not woken by every release.
 func Blockers[E any](ahead []E, kind func(*E) Kind, k Kind) []E {
+	limit, setter := k.Limit, len(ahead) // the least limit, and the nearest entry that has it
 	for i := range slices.Backward(ahead) {
-		if kind(&ahead[i]) != k || (k.Mode != driver.Shared && k.Mode != driver.Counted) {
+		other := kind(&ahead[i])
+		if !other.sharesWith(k) {
 			return ahead[i : i+1]
 		}
+		if other.Limit < limit {
+			limit, setter = other.Limit, i
+		}
 	}
-	if limit := max(k.Limit, 1); k.Mode == driver.Counted && len(ahead) >= limit {
-		return ahead[len(ahead)-limit:]
+	if limit = max(limit, 1); k.Counts() && len(ahead) >= limit {
+		return ahead[min(len(ahead)-limit, setter):]
 	}
 	return nil
 }

@@ -46,9 +46,9 @@ func (t *table) create(ctx context.Context) error {
 
 func (t *table) Describe(ctx context.Context) (driver.Report, error) {
 	options := t.client.Options()
-	report := driver.Report{Store: "DynamoDB", Location: fmt.Sprintf("table %s in %s", t.name, options.Region), Limits: []string{remote.DateLimit}}
+	report := driver.Report{Store: "DynamoDB", Location: fmt.Sprintf("%s, table %s", options.Region, t.name), Limits: []string{remote.DateLimit}}
 	if options.BaseEndpoint != nil {
-		report.Location = fmt.Sprintf("table %s at %s", t.name, aws.ToString(options.BaseEndpoint))
+		report.Location = fmt.Sprintf("%s, table %s", aws.ToString(options.BaseEndpoint), t.name)
 	}
 	described, err := t.client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &t.name}, once)
 	switch {

@@ -148,11 +148,11 @@ func (b *bucket) List(ctx context.Context, prefix, cursor string) (page recordst
 
 func (b *bucket) Describe(ctx context.Context) (driver.Report, error) {
 	options := b.client.Options()
-	report := driver.Report{Store: "S3", Location: fmt.Sprintf("s3://%s/%s in %s", b.name, b.prefix, options.Region), Limits: []string{
+	report := driver.Report{Store: "S3", Location: fmt.Sprintf("%s, s3://%s/%s", options.Region, b.name, b.prefix), Limits: []string{
 		remote.DateLimit, "A lifecycle rule that expires current objects under the prefix deletes locks and run-once records.",
 	}}
 	if options.BaseEndpoint != nil {
-		report.Location = fmt.Sprintf("s3://%s/%s at %s", b.name, b.prefix, *options.BaseEndpoint)
+		report.Location = fmt.Sprintf("%s, s3://%s/%s", *options.BaseEndpoint, b.name, b.prefix)
 	}
 	// An object tells of versioning with no right beyond those that locks need.
 	got, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: b.key(recordstore.FloorName)}, once)

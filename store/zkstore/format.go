@@ -53,7 +53,7 @@ func formatKind(k queue.Kind) string {
 	switch k.Mode {
 	case driver.Shared:
 		return string(k.Mode)
-	case driver.Counted:
+	case driver.Counted, driver.Mixed:
 		return string(k.Mode) + strconv.Itoa(k.Limit)
 	default:
 		return string(driver.Exclusive)
@@ -61,6 +61,11 @@ func formatKind(k queue.Kind) string {
 }
 
 func parseKind(text string) queue.Kind {
+	if digits, mixed := strings.CutPrefix(text, string(driver.Mixed)); mixed {
+		if limit, err := strconv.Atoi(digits); err == nil && limit > 0 {
+			return queue.Kind{Mode: driver.Mixed, Limit: limit}
+		}
+	}
 	digits, counted := strings.CutPrefix(text, string(driver.Counted))
 	if limit, err := strconv.Atoi(digits); counted && err == nil && limit > 0 {
 		return queue.Kind{Mode: driver.Counted, Limit: limit}

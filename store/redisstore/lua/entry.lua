@@ -31,7 +31,9 @@ end
 
 local function ends(e) return e.expires > e.keep and e.expires or e.keep end
 
-local function can_share(e) return e.mode == 'shared' or e.mode == 'counted' end
+local function counts(e) return e.mode == 'counted' or e.mode == 'mixed' end
+
+local function can_share(e) return e.mode == 'shared' or counts(e) end
 
 -- It accepts nil, for an entry that was not found.
 local function standing(e)

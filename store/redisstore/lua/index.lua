@@ -6,6 +6,7 @@
 --   e end entry         every entry
 --   h end entry         holders
 --   i entry             every entry, which starts with its id
+--   m                   once, from the first entry with a mixed limit on
 --   n entry             counted entries
 --   w place entry       waiters
 --
@@ -28,6 +29,7 @@ local function file(lock, e)
   local by_id, by_end, by_role = members(e)
   call('ZADD', lock.queue, '0', '@' .. FORMAT, '0', by_id, '0', by_end, '0', by_role)
   if e.mode == 'counted' then call('ZADD', lock.queue, '0', 'n' .. e.text) end
+  if e.mode == 'mixed' then call('ZADD', lock.queue, '0', 'm') end
   lock.queued = true
 end
 

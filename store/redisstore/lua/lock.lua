@@ -101,8 +101,14 @@ local function can_hold(lock, e)
   if lock.sole or paused or counter == lock.key then return false end
   if lock.foreign then return is_stale_legacy(lock) end
   if lock.holders == 0 then return true end
-  if e.mode ~= 'shared' and (e.mode ~= 'counted' or lock.holders >= tonumber(e.limit)) then return false end
-  return first_holder(lock).mode == e.mode
+  if not counts(e) then return e.mode == 'shared' and first_holder(lock).mode == e.mode end
+  if lock.holders >= tonumber(e.limit) then return false end
+  -- Unless limits are mixed, one holder speaks for all.
+  local mixed = e.mode == 'mixed' or call('ZLEXCOUNT', lock.queue, '[m', '[m') > 0
+  for _, holder in ipairs(mixed and all_holders(lock) or {first_holder(lock)}) do
+    if not counts(holder) or lock.holders >= tonumber(holder.limit) then return false end
+  end
+  return true
 end
 
 local function tell(lock, e, given, wake)

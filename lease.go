@@ -45,7 +45,8 @@ type Lease struct {
 // An entry is the lease's place in one name's queue.
 type entry struct {
 	driver.Ref
-	token int64
+	waited time.Duration
+	token  int64
 	// sent is when the last request that the store acknowledged was sent. The
 	// entry lasts for at least ttl from then.
 	sent time.Time

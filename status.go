@@ -45,14 +45,17 @@ type Status struct {
 
 // An Entry is a holder or a waiter.
 type Entry struct {
-	Mode     Mode
-	Limit    int // for ModeCounted
-	Owner    Owner
-	Token    int64         // 0 for a waiter
-	Age      time.Duration // since it asked for the name
-	Left     time.Duration // until it expires, unless it is renewed
-	Revoked  bool
-	Released bool // only its keep time holds it
+	Mode  Mode
+	Limit int // for ModeCounted
+	Owner Owner
+	Token int64         // 0 for a waiter
+	Age   time.Duration // since it asked for the name
+	// Waited and Held are the two parts of Age. On etcd and ZooKeeper, all of a holder's
+	// counts as held until its first renewal.
+	Waited, Held time.Duration
+	Left         time.Duration // until it expires, unless it is renewed
+	Revoked      bool
+	Released     bool // only its keep time holds it
 }
 
 // An Owner is who asked for a lease, as that process described itself.
@@ -188,7 +191,11 @@ func entryOf(e driver.Entry) Entry {
 	if e.Mode == driver.Mixed {
 		e.Mode = driver.Counted
 	}
+	if e.Waited = min(e.Waited, e.Age); e.Token == 0 {
+		e.Waited = e.Age
+	}
 	return Entry{
+		Waited: e.Waited, Held: e.Age - e.Waited,
 		Mode: Mode(e.Mode), Limit: e.Limit, Owner: Owner(e.Owner), Token: e.Token,
 		Age: e.Age, Left: e.Left, Revoked: e.Revoked, Released: e.Released,
 	}

@@ -40,7 +40,9 @@ func (w *waiter) take(ctx context.Context) (entry, error) {
 			return entry{}, &LimitError{Name: w.name, Limit: w.lease.opts.limit, InUse: answer.Limit}
 		case driver.Waiting:
 			if err = w.lease.checkSelfWait(ctx, w.name); err == nil {
+				began := time.Now()
 				answer, err = w.wait(ctx, answer)
+				w.entry.waited = time.Since(began)
 			}
 		}
 		if err == nil && answer.Standing == driver.Holding {

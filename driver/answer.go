@@ -45,6 +45,7 @@ type Entry struct {
 	Owner    Owner
 	Token    int64         // 0 for a waiter
 	Age      time.Duration // since it joined
+	Waited   time.Duration // the part of a holder's Age before its grant
 	Left     time.Duration // until the later of its lease and its keep time
 	Revoked  bool
 	Released bool // its owner has left, and only the keep time holds it

@@ -79,6 +79,8 @@ type RenewRequest struct {
 	// chain of reruns does not grow.
 	Once     Once
 	Remember time.Duration
+	// Waited is how long a holder waited, or 0, for a store that does not see its own hand-offs to keep.
+	Waited time.Duration
 	// Waiter hints that the entry was last known to wait. A busy store may serve
 	// holders first, since they have more to lose.
 	Waiter bool

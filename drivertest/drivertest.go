@@ -30,6 +30,9 @@ type Harness struct {
 	// IdleNames is how many names that is tried with. The default is 10,000.
 	IdleNames int
 
+	// ShortTTL is that of the leases which a case lets run out. The default is 2 s, which a slow server can miss.
+	ShortTTL time.Duration
+
 	// FakeTime runs each case under [synctest], which takes seconds off it. The store
 	// must then use no network, file or other process.
 	FakeTime bool
@@ -123,7 +126,7 @@ func newEnv(t *testing.T, h Harness) *env {
 	e := &env{T: t, harness: h, space: h.NewSpace(t), ctx: ctx}
 	store := e.space.Open(t)
 	e.abilities = store.Abilities()
-	e.short = max(2*time.Second, e.abilities.MinTTL)
+	e.short = max(2*time.Second, h.ShortTTL, e.abilities.MinTTL)
 	e.observer = e.clientOf(store)
 	return e
 }
@@ -223,7 +226,7 @@ func (e *env) awaitLoss(lease *holdfast.Lease) {
 // a name that is due after d, with an allowance for a busy machine.
 func (e *env) wantWithin(what string, began time.Time, d time.Duration) {
 	e.Helper()
-	if took, limit := time.Since(began), d+e.abilities.Slack+3*time.Second; took > limit {
+	if took, limit := time.Since(began), d+e.abilities.Slack+e.short*3/2; took > limit {
 		e.Fatalf("%s took %v, want at most %v", what, took, limit)
 	}
 }

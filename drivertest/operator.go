@@ -30,6 +30,18 @@ func (e *env) revoke(name string, opts holdfast.BreakOptions, holders ...*holdfa
 }
 
 var operatorCases = []testCase{
+	{name: "TimeWaitedIsToldFromTimeHeld", lacking: noOrder, run: func(e *env) {
+		first := e.take(e.client(), "a")
+		second := e.queue(e.client(), "a")
+		time.Sleep(e.short + e.abilities.Slack)
+		released := time.Now()
+		e.release(first)
+		e.wantErr("Renew", second.granted().Renew(e.ctx), nil)
+		if holder := e.status("a").Holders[0]; holder.Waited < e.short*9/10 || holder.Held > time.Since(released)+e.abilities.Slack+e.short/2 || holder.Waited+holder.Held != holder.Age {
+			e.Errorf("the holder is %+v", holder)
+		}
+	}},
+
 	{name: "StatusDescribesTheHolder", run: func(e *env) {
 		if s := e.status("a"); s.State != holdfast.StateFree || s.Name != "a" {
 			e.Fatalf("the status of an unused name is %+v", s)

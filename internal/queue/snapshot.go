@@ -28,6 +28,7 @@ func (e *Entry) Describe(now Time) driver.Entry {
 	return driver.Entry{
 		Mode: e.Mode, Limit: e.Limit, Owner: driver.Owner(e.Owner), Token: e.Token,
 		Age: max(now.Sub(e.Joined), 0), Left: e.End().Sub(now),
+		Waited:  max(Time(e.Token).Sub(e.Joined), 0), // a token is the time of its grant, or just after
 		Revoked: e.Revoked, Released: e.Released,
 	}
 }

@@ -37,7 +37,7 @@ func (d *describer) entry(l *line, i int) driver.Entry {
 	e := l.entries[i]
 	described := driver.Entry{
 		Mode: e.Mode, Limit: e.Limit, Owner: driver.Owner(e.Owner),
-		Age: e.Joined.age(), Left: d.left(e.lease), Revoked: e.Revoked, Released: e.Released,
+		Age: e.Joined.age(), Waited: e.Waited, Left: d.left(e.lease), Revoked: e.Revoked, Released: e.Released,
 	}
 	if i < l.holders {
 		described.Token = e.created

@@ -24,11 +24,12 @@ type entryValue struct {
 	Mode   driver.Mode `json:"mode"`
 	Limit  int         `json:"limit,omitempty"`
 	queue.Owner
-	Joined   stamp   `json:"joined"`
-	Expires  promise `json:"expires"`
-	Keep     promise `json:"keep,omitzero"`
-	Revoked  bool    `json:"revoked,omitempty"`
-	Released bool    `json:"released,omitempty"`
+	Joined   stamp         `json:"joined"`
+	Expires  promise       `json:"expires"`
+	Keep     promise       `json:"keep,omitzero"`
+	Waited   time.Duration `json:"waited,omitempty"`
+	Revoked  bool          `json:"revoked,omitempty"`
+	Released bool          `json:"released,omitempty"`
 
 	unknown queue.Unknown
 }

@@ -64,7 +64,7 @@ func (s *Store) renewChange(ctx context.Context, req driver.RenewRequest, l *lin
 		return nil, change{}, err
 	}
 	renewed := new(*e)
-	renewed.Expires = expiry.promise()
+	renewed.Expires, renewed.Waited = expiry.promise(), max(e.Waited, req.Waited)
 
 	keep, err := s.keepDeadline(ctx, req, e)
 	if err != nil {

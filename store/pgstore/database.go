@@ -3,6 +3,7 @@ package pgstore
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/holdfast-lock/holdfast/internal/queue"
@@ -24,6 +24,7 @@ import (
 // it would keep its rows locked.
 type database struct {
 	pool     *pgxpool.Pool
+	sqlPool  *sql.DB // in place of pool
 	ownsPool bool
 	table    sqltable.Table
 	address  string // for messages
@@ -86,7 +87,7 @@ func (d *database) ReadRange(ctx context.Context, from, before string, limit int
 func (d *database) read(ctx context.Context, source string) (reading sqltable.Reading, _ error) {
 	query := "SELECT " + microseconds("statement_timestamp()") + ", current_setting('transaction_read_only'), name IS NOT NULL," +
 		" encode(name, 'hex') AS hex_name, version, token, ends, encode(state, 'hex') FROM " + source
-	err := d.borrow(ctx, func(conn *pgconn.PgConn) error {
+	err := d.borrow(ctx, func(conn session) error {
 		rows, err := run(ctx, conn, query)
 		if err != nil {
 			return err

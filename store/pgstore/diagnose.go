@@ -45,6 +45,9 @@ func (d *database) Diagnose(ctx context.Context) (driver.Report, error) {
 		Location: fmt.Sprintf("%s/%s, table %s", d.address, found["database name"], table),
 		Findings: found.findings(),
 	}
+	if d.pool == nil {
+		return report, nil
+	}
 	// With sslmode=prefer, which is the default, nobody asked for TLS.
 	if config := d.pool.Config().ConnConfig; !slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil }) {
 		report.Findings = append(report.Findings, storetls.Findings(config.TLSConfig)...)

@@ -53,13 +53,16 @@ func requirePrimary(ctx context.Context, conn *pgx.Conn) error {
 // subscribe takes a connection out of the pool and listens on it. It sends no
 // LISTEN through a pooler, which would leave someone else's session listening.
 func (d *database) subscribe(ctx context.Context) (*pgx.Conn, error) {
+	if d.pool == nil {
+		return nil, errors.ErrUnsupported
+	}
 	ctx, cancel := context.WithTimeout(ctx, listenTimeout)
 	defer cancel()
 	pooled, err := d.pool.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
-	direct, err := isDirect(ctx, pooled.Conn().PgConn())
+	direct, err := isDirect(ctx, pgxSession{pooled.Conn().PgConn()})
 	// With a handler of its own, a connection shows pgx no notifications.
 	if err == nil && (!direct || d.pool.Config().ConnConfig.OnNotification != nil) {
 		err = errors.ErrUnsupported
@@ -69,7 +72,7 @@ func (d *database) subscribe(ctx context.Context) (*pgx.Conn, error) {
 		return nil, err
 	}
 	conn := pooled.Hijack()
-	if _, err := run(ctx, conn.PgConn(), `LISTEN "`+d.channel()+`"`); err != nil {
+	if _, err := run(ctx, pgxSession{conn.PgConn()}, `LISTEN "`+d.channel()+`"`); err != nil {
 		hangUp(conn)
 		return nil, err
 	}

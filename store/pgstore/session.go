@@ -18,15 +18,41 @@ import (
 // rows are a result in text form.
 type rows = [][][]byte
 
+// A session is a connection that runs messages of the simple protocol.
+type session interface {
+	// exec returns the rows of the last statement, once all have committed.
+	exec(ctx context.Context, sql string) (rows, error)
+	CustomData() map[string]any
+	PID() uint32
+}
+
+type pgxSession struct{ *pgconn.PgConn }
+
+func (s pgxSession) exec(ctx context.Context, sql string) (rows, error) {
+	results, err := s.Exec(ctx, sql).ReadAll()
+	if err != nil {
+		return nil, err
+	}
+	return results[len(results)-1].Rows, nil
+}
+
 // borrow lends a connection of the pool, and explains the error that use returns.
 // It may call use again after an error: see [sqltable.Waits.Retry].
-func (d *database) borrow(ctx context.Context, use func(*pgconn.PgConn) error) error {
+func (d *database) borrow(ctx context.Context, use func(session) error) error {
 	return d.waits.Retry(ctx, d.openConnections, func() error { return d.borrowOnce(ctx, use) })
 }
 
-func (d *database) openConnections() int { return int(d.pool.Stat().TotalConns()) }
+func (d *database) openConnections() int {
+	if d.sqlPool != nil {
+		return d.sqlPool.Stats().OpenConnections
+	}
+	return int(d.pool.Stat().TotalConns())
+}
 
-func (d *database) borrowOnce(ctx context.Context, use func(*pgconn.PgConn) error) error {
+func (d *database) borrowOnce(ctx context.Context, use func(session) error) error {
+	if d.sqlPool != nil {
+		return d.borrowFromSQL(ctx, use)
+	}
 	var inUse, limit int
 	if !d.ownsPool {
 		stat := d.pool.Stat()
@@ -40,7 +66,7 @@ func (d *database) borrowOnce(ctx context.Context, use func(*pgconn.PgConn) erro
 	return d.waits.Borrow(inUse, limit, acquire, func() error {
 		defer pooled.Release()
 		conn := pooled.Conn().PgConn()
-		err := d.explain(use(conn))
+		err := d.explain(use(pgxSession{conn}))
 		if errors.Is(err, sqltable.ErrReadOnly) {
 			_ = conn.Close(ctx)
 		}
@@ -49,7 +75,7 @@ func (d *database) borrowOnce(ctx context.Context, use func(*pgconn.PgConn) erro
 }
 
 func (d *database) query(ctx context.Context, sql string) (result rows, _ error) {
-	err := d.borrow(ctx, func(conn *pgconn.PgConn) (err error) {
+	err := d.borrow(ctx, func(conn session) (err error) {
 		result, err = run(ctx, conn, sql)
 		return err
 	})
@@ -66,22 +92,18 @@ const (
 	hasSettings     = "holdfast settings"
 )
 
-// run returns the rows of the last statement in sql, once all have committed.
-func run(ctx context.Context, conn *pgconn.PgConn, sql string) (rows, error) {
+// run is exec under the store's settings.
+func run(ctx context.Context, conn session, sql string) (rows, error) {
 	if conn.CustomData()[hasSettings] == nil {
 		sql = messageSettings + sql
 	}
-	results, err := conn.Exec(ctx, sql).ReadAll()
-	if err != nil {
-		return nil, err
-	}
-	return results[len(results)-1].Rows, nil
+	return conn.exec(ctx, sql)
 }
 
 // isDirect reports whether a connection is a session of its own on the server. A
 // pooler makes up the process id that it gives its client, and may run each
 // statement in another session, where PREPARE and LISTEN have no effect.
-func isDirect(ctx context.Context, conn *pgconn.PgConn) (bool, error) {
+func isDirect(ctx context.Context, conn session) (bool, error) {
 	const key = "holdfast direct"
 	if direct, known := conn.CustomData()[key].(bool); known {
 		return direct, nil
@@ -120,7 +142,7 @@ func (s statement) text(arguments []string) string {
 	return fmt.Sprintf(s.format, cast...)
 }
 
-func (s statement) run(ctx context.Context, conn *pgconn.PgConn, ownSession bool, literals []string) (rows, error) {
+func (s statement) run(ctx context.Context, conn session, ownSession bool, literals []string) (rows, error) {
 	prepared, err := s.prepare(ctx, conn, ownSession)
 	if err != nil {
 		return nil, err
@@ -136,7 +158,7 @@ func (s statement) run(ctx context.Context, conn *pgconn.PgConn, ownSession bool
 	return result, err
 }
 
-func (s statement) prepare(ctx context.Context, conn *pgconn.PgConn, ownSession bool) (prepared bool, _ error) {
+func (s statement) prepare(ctx context.Context, conn session, ownSession bool) (prepared bool, _ error) {
 	uses, _ := conn.CustomData()[s.name].(int)
 	if uses > prepareAfter {
 		return true, nil

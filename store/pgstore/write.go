@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/holdfast-lock/holdfast/store/internal/sqltable"
 )
 
@@ -79,7 +77,7 @@ func (d *database) Write(ctx context.Context, writes []sqltable.Write) ([]bool, 
 	}
 
 	applied := make([]bool, len(writes))
-	err := d.borrow(ctx, func(conn *pgconn.PgConn) error {
+	err := d.borrow(ctx, func(conn session) error {
 		result, err := d.write.run(ctx, conn, d.ownsPool, literals)
 		for _, fields := range result {
 			version, _ := strconv.ParseInt(string(fields[0]), 10, 64)

@@ -32,10 +32,20 @@ func (s *Store) Prove(ctx context.Context) error {
 		return nil
 	}
 	err := s.tryConditions(ctx)
+	for try := 1; try < tries && mayPass(ctx, err) && s.life.Sleep(ctx, time.Duration(try)*200*time.Millisecond, nil) == nil; try++ {
+		err = s.tryConditions(ctx)
+	}
 	if s.proof.done.Store(err == nil); err == nil {
 		s.sweeps.Prompt() // a short-lived client may never read the floor again
 	}
 	return err
+}
+
+// tries allows for the passing errors that cloud services give now and then.
+const tries = 4
+
+func mayPass(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !driver.IsRefusal(err) && !driver.IsOverload(err)
 }
 
 func (s *Store) tryConditions(ctx context.Context) error {
@@ -77,8 +87,11 @@ func (t *trial) swap(version string, mustApply bool, otherwise string) (next str
 		return ""
 	}
 	t.write.Version = version
-	t.write.Token++ // so that it is a change
-	if next, t.err = t.backend.Swap(t.ctx, t.write); t.err == nil && (next != "") != mustApply {
+	t.write.Token++                                                                        // so that it is a change
+	if next, t.err = t.backend.Swap(t.ctx, t.write); !mustApply && mayPass(t.ctx, t.err) { // some servers hang up after a failed condition
+		next, t.err = t.backend.Swap(t.ctx, t.write)
+	}
+	if t.err == nil && (next != "") != mustApply {
 		t.left = next
 		t.fail(otherwise)
 	}
@@ -87,7 +100,9 @@ func (t *trial) swap(version string, mustApply bool, otherwise string) (next str
 
 func (t *trial) delete(version string) {
 	if t.err == nil {
-		t.err = t.backend.Delete(t.ctx, t.write.Name, version)
+		if t.err = t.backend.Delete(t.ctx, t.write.Name, version); mayPass(t.ctx, t.err) {
+			t.err = t.backend.Delete(t.ctx, t.write.Name, version)
+		}
 	}
 }
 

@@ -136,9 +136,10 @@ type body struct {
 	Expires deadline `json:"expires,omitzero"`
 
 	// Of an entry.
-	Keep     deadline `json:"keep,omitzero"`
-	Revoked  bool     `json:"revoked,omitempty"`
-	Released bool     `json:"released,omitempty"`
+	Keep     deadline      `json:"keep,omitzero"`
+	Waited   time.Duration `json:"waited,omitempty"`
+	Revoked  bool          `json:"revoked,omitempty"`
+	Released bool          `json:"released,omitempty"`
 
 	// Of a record.
 	Token  int64  `json:"token,string,omitempty"`

@@ -252,7 +252,7 @@ func (n *node) describe(now int64, holds bool) driver.Entry {
 	e := driver.Entry{
 		Mode: n.Mode, Limit: n.Limit, Owner: driver.Owner(n.Owner),
 		Age: milliseconds(max(now-n.stat.Ctime, 0)), Left: milliseconds(max(n.end()-now, 0)),
-		Revoked: n.Revoked, Released: n.Released,
+		Waited: n.Waited, Revoked: n.Revoked, Released: n.Released,
 	}
 	if holds {
 		e.Token = n.stat.Czxid

@@ -38,6 +38,7 @@ func (l *line) renew(ctx context.Context, own *node, req driver.RenewRequest) (d
 	}
 	renewed := own.body
 	renewed.Expires.extend(req.TTL)
+	renewed.Waited = max(renewed.Waited, req.Waited)
 	var ops []any
 	if answer.Standing == driver.Holding {
 		refusal, refused, err := l.refuseOnce(ctx, req.Once)

@@ -20,12 +20,12 @@ import (
 
 // lockFlags say which lock run and acquire ask for, and how long they wait.
 type lockFlags struct {
-	ttl, wait                          durationFlag
-	conflictCode, limit                numberFlag
-	nonblock, shared, exclusive, quiet bool
-	owner                              string
-	also                               []string
-	unlimited                          bool // the wait; set by options
+	ttl, wait                                 durationFlag
+	conflictCode, limit                       numberFlag
+	nonblock, shared, exclusive, mixed, quiet bool
+	owner                                     string
+	also                                      []string
+	unlimited                                 bool // the wait; set by options
 }
 
 func (f *lockFlags) register(flags *pflag.FlagSet) {
@@ -36,6 +36,7 @@ func (f *lockFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.shared, "shared", "s", false, "take a reader's lock")
 	flags.BoolVarP(&f.exclusive, "exclusive", "x", false, "take an exclusive lock (the default)")
 	flags.Var(&f.limit, "limit", "let up to N holders in at once")
+	flags.BoolVar(&f.mixed, "mixed-limits", false, "with --limit: let it differ from other callers', as during a deploy")
 	flags.StringArrayVar(&f.also, "also", nil, "hold this `NAME` too; may be repeated")
 	flags.Var(&f.ttl, "ttl", "how long the lock lasts without renewal")
 	flags.StringVar(&f.owner, "owner", "", "a `TEXT` that others see while you hold or wait")
@@ -67,6 +68,9 @@ func (f *lockFlags) options(cmd *cobra.Command) ([]holdfast.Option, error) {
 	}
 	if f.shared {
 		opts = append(opts, holdfast.WithShared())
+	}
+	if f.mixed {
+		opts = append(opts, holdfast.WithMixedLimits())
 	}
 	if counted {
 		opts = append(opts, holdfast.WithLimit(int(f.limit)))

@@ -24,9 +24,9 @@ import (
 
 type runFlags struct {
 	lockFlags
-	grace, atLeast, atMost, once durationFlag
-	rerun                        bool
-	shellText                    string
+	grace, atLeast, atMost, once, history durationFlag
+	rerun, verbose                        bool
+	shellText                             string
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -64,6 +64,11 @@ is stored, and printed by this run and by every repeat.
 			if help, _ := cmd.Flags().GetBool("help"); help {
 				return cmd.Help()
 			}
+			for _, flag := range meaninglessFlags {
+				if cmd.Flag(flag.name).Changed {
+					return fmt.Errorf("flock's --%s has no meaning here: %s", flag.name, flag.reason)
+				}
+			}
 			if len(args) == 1 {
 				return a.run(cmd, f, args[0], nil)
 			}
@@ -79,11 +84,26 @@ is stored, and printed by this run and by every repeat.
 	flags.Var(&f.atMost, "at-most", "stop the command after this long")
 	flags.Var(&f.once, "once", "run only if no run has succeeded within this long")
 	flags.BoolVar(&f.rerun, "rerun", false, "with --once: run again if an earlier run's outcome is unknown")
+	flags.Var(&f.history, "history", "record the run, and keep it this long for 'holdfast history'")
+	flags.BoolVar(&f.verbose, "verbose", false, "say how long the lock took to get, and what is run")
+	flags.BoolVarP(&f.exclusive, "exclusive-lock", "e", false, "the same as -x")
+	flags.BoolP("close", "o", false, "accepted for flock's sake: the command never inherits the lock")
+	for _, flag := range meaninglessFlags {
+		flags.BoolP(flag.name, flag.short, false, "")
+		_ = flags.MarkHidden(flag.name) // it was just added
+	}
 	return cmd
 }
 
+// meaninglessFlags are those of flock that a lock in a store cannot have.
+var meaninglessFlags = []struct{ name, short, reason string }{
+	{"unlock", "u", "a lock ends with its command; to free one by hand, use 'holdfast release' or 'holdfast break'"},
+	{"no-fork", "F", "holdfast must stay beside the command, to renew the lock and to stop the command if that is lost"},
+	{"fcntl", "", "the lock is in the store, not on a file"},
+}
+
 func (a *app) runOptions(cmd *cobra.Command, f *runFlags) ([]holdfast.Option, error) {
-	if err := needPositive(cmd, "at-least", "at-most", "once"); err != nil {
+	if err := needPositive(cmd, "at-least", "at-most", "once", "history"); err != nil {
 		return nil, err
 	}
 	if !cmd.Flag("grace").Changed {
@@ -145,7 +165,7 @@ func cannotRun(program string, cause error) error {
 	return exitWith(code, fmt.Errorf("cannot run %q: %w", program, cause))
 }
 
-func (a *app) run(cmd *cobra.Command, f *runFlags, name string, args []string) error {
+func (a *app) run(cmd *cobra.Command, f *runFlags, name string, args []string) (exit error) {
 	opts, err := a.runOptions(cmd, f)
 	if err != nil {
 		return err
@@ -167,7 +187,7 @@ func (a *app) run(cmd *cobra.Command, f *runFlags, name string, args []string) e
 	killAt := func(expiry time.Time) time.Time { return expiry.Add(-time.Duration(f.ttl) / 10) }
 	opts = append(opts, holdfast.OnRenew(func(expiry time.Time) { dog.Extend(killAt(expiry)) }))
 
-	ctx, signals := cmd.Context(), catchEndingSignals()
+	ctx, signals, asked := cmd.Context(), catchEndingSignals(), time.Now()
 	client, lease, err := a.take(ctx, &f.lockFlags, name, opts, signals)
 	if recorded, ok := errors.AsType[*holdfast.RecordedError](err); ok {
 		return repeatOnce(recorded, f.quiet)
@@ -176,6 +196,15 @@ func (a *app) run(cmd *cobra.Command, f *runFlags, name string, args []string) e
 		return err
 	}
 	defer closeSoon(client)
+	if f.history > 0 {
+		if err := client.Check(name, holdfast.WithOnce(time.Duration(f.history))); err != nil {
+			lease.Abandon(ctx)
+			return fmt.Errorf("--history: %w", err)
+		}
+	}
+	if f.verbose {
+		say("getting the lock took %s; running %s", duration.Format(time.Since(asked)), command.Args[0])
+	}
 
 	command.Env = leaseEnvironment(lease, f.also)
 	if f.once > 0 {
@@ -188,16 +217,19 @@ func (a *app) run(cmd *cobra.Command, f *runFlags, name string, args []string) e
 	}
 	command.KillAt = killAt(lease.Expiry())
 
-	j := &job{dog: dog, lease: lease, signals: signals}
+	j, recorded := &job{dog: dog, lease: lease, signals: signals}, record(client, lease, time.Duration(f.history))
 	ending := j.run(command, func() { dog.Extend(killAt(lease.Expiry())) })
+	took := time.Since(recorded.run.Start)
 	if ending.StartError != 0 {
 		lease.Abandon(ctx)
+		recorded.end(ending, took, nil)
 		if ending.Stopped != watchdog.NotStopped {
 			return exitWith(exitLost, fmt.Errorf("the lock %q ran out before the command could start", name))
 		}
 		return cannotRun(command.Args[0], ending.StartError)
 	}
 	defer j.passOnInterrupt(ending)
+	defer func() { recorded.end(ending, took, exit) }()
 	if f.once > 0 {
 		return f.conclude(name, ending, finishOnce(ctx, lease, ending, j.signalled, command.Scratch))
 	}

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/app/daemon"
+	"github.com/holdfast-lock/holdfast/internal/app/history"
 	"github.com/holdfast-lock/holdfast/internal/app/server"
 	"github.com/holdfast-lock/holdfast/internal/http/admission"
 )
@@ -29,6 +31,8 @@ const (
 
 type serveFlags struct {
 	daemonFlags
+	allowBreak                   bool
+	jobs                         []string
 	tokenFile, certFile, keyFile string
 	hosts                        []string
 }
@@ -54,6 +58,11 @@ On any address but loopback it needs a bearer token, from --token-file or $` + t
 			if err != nil {
 				return err
 			}
+			for _, job := range f.jobs {
+				if err := holdfast.CheckName(job); err != nil {
+					return fmt.Errorf("--history: %w", err)
+				}
+			}
 			tlsConfig, err := f.tls()
 			if err != nil {
 				return err
@@ -66,9 +75,10 @@ On any address but loopback it needs a bearer token, from --token-file or $` + t
 				if err != nil {
 					return err
 				}
+				r.metrics.MustRegister(history.Collector{Client: r.client, Jobs: slices.Compact(slices.Sorted(slices.Values(f.jobs)))})
 				capacity := daemon.CapacityFor(1)
 				handler := server.New(r.ctx, server.Config{
-					Client: r.client, Metrics: daemon.Metrics(r.metrics), Access: access,
+					Client: r.client, Metrics: daemon.Metrics(r.metrics), Access: access, AllowBreak: f.allowBreak,
 					Limits: admission.Limits{MaxWaiters: int(f.maxWaiters), MaxWaitersPerName: int(f.maxWaitersPerName), MaxRequests: capacity.Requests},
 				})
 				return r.serve(func() time.Duration { return serveDrain }, daemon.Site{Listener: listener, Handler: handler, TLS: tlsConfig, Capacity: capacity})
@@ -80,6 +90,8 @@ On any address but loopback it needs a bearer token, from --token-file or $` + t
 	flags.StringVar(&f.tokenFile, "token-file", "", "the `FILE` with the bearer token that callers must send")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "the PEM `FILE` with the certificate's key")
+	flags.BoolVar(&f.allowBreak, "allow-break", false, "let callers and the page break locks and forget records")
+	flags.StringArrayVar(&f.jobs, "history", nil, "export when a run of this `NAME` last succeeded on /metrics; may be repeated")
 	flags.StringSliceVar(&f.hosts, "allow-host", nil, "a host `NAME` that callers may use for this server; may be repeated")
 	return cmd
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/app/history"
 	"github.com/holdfast-lock/holdfast/internal/app/wire"
 )
 
@@ -47,10 +48,11 @@ func (a *app) statusCommand() *cobra.Command {
 
 func (a *app) listCommand() *cobra.Command {
 	var asJSON bool
+	var states []string
 	cmd := &cobra.Command{
 		Use:     "list [PREFIX]",
 		Short:   "Show the names in use, in no particular order",
-		Example: "  holdfast list coupon:\n  holdfast list --json | jq -r '.[] | select(.state == \"unknown\") | .name'",
+		Example: "  holdfast list coupon:\n  holdfast list --state unknown --json | jq -r '.[].name'",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			prefix := ""
@@ -60,15 +62,27 @@ func (a *app) listCommand() *cobra.Command {
 					return err
 				}
 			}
+			filter, err := wire.ParseStates(states...)
+			if err != nil {
+				return err
+			}
 			return a.withClient(cmd, func(ctx context.Context, client *holdfast.Client) error {
-				if asJSON {
-					return printStatuses(writeJSONArray, client.List(ctx, prefix))
+				wanted := func(yield func(holdfast.Status, error) bool) {
+					for status, err := range client.List(ctx, prefix) {
+						if (err != nil || (filter.Has(status.State) && !history.Hides(prefix, status.Name))) && !yield(status, err) {
+							return
+						}
+					}
 				}
-				return printStatuses(writeTable, client.List(ctx, prefix))
+				if asJSON {
+					return printStatuses(writeJSONArray, wanted)
+				}
+				return printStatuses(writeTable, wanted)
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	cmd.Flags().StringArrayVar(&states, "state", nil, "only names in this `STATE`, or in any of a list: held, kept, foreign, unknown, done")
 	return cmd
 }
 

@@ -46,10 +46,10 @@ func (a Access) check(w http.ResponseWriter, r *http.Request) error {
 	if subtle.ConstantTimeCompare([]byte(reqname.Digest(strings.TrimSpace(given))), []byte(reqname.Digest(a.Token))) == 1 {
 		return nil
 	}
-	challenge := "Bearer"
 	if r.URL.Path == "/" {
-		challenge = "Basic"
+		w.Header().Set("WWW-Authenticate", `Basic realm="Holdfast: the password is the server's token, with any user name"`)
+		return problem.Unauthorized.New("sign in with any user name, and the server's token as the password")
 	}
-	w.Header().Set("WWW-Authenticate", challenge+` realm="holdfast"`)
+	w.Header().Set("WWW-Authenticate", `Bearer realm="holdfast"`)
 	return problem.Unauthorized.New("send the server's token as Authorization: Bearer TOKEN")
 }

@@ -2,11 +2,14 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"mime"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -22,9 +25,28 @@ import (
 type seconds time.Duration
 
 func (s *seconds) UnmarshalJSON(data []byte) error {
-	d, err := duration.Parse(strings.Trim(string(data), `"`))
+	var text string
+	if number, err := strconv.ParseFloat(string(data), 64); err == nil {
+		text = strconv.FormatFloat(cmp.Or(number, 0), 'f', -1, 64) // -0 is 0
+	} else if string(data) == "null" {
+		return nil
+	} else if json.Unmarshal(data, &text) != nil {
+		text = string(data)
+	}
+	d, err := duration.Parse(text)
 	*s = seconds(d)
 	return err
+}
+
+// whole is a JSON number in any form, such as 3.0 or 1e3, that is a whole one.
+type whole int
+
+func (w *whole) UnmarshalJSON(data []byte) error {
+	number, err := strconv.ParseFloat(string(data), 64)
+	if *w = whole(number); err != nil || float64(*w) != number {
+		return fmt.Errorf("the limit %.64s is not a whole number", data)
+	}
+	return nil
 }
 
 // decodeForHolder reads a request about a lock that is held, which no crowd of new
@@ -66,10 +88,11 @@ func decode(r *http.Request, body *admission.Body, request any) error {
 // A refusal is a problem with what the caller needs to act on it.
 type refusal struct {
 	*problem.Problem
-	Holder   *wire.Entry  `json:"holder,omitempty"`
-	Record   *wire.Record `json:"record,omitempty"`
-	Result   []byte       `json:"result_base64,omitempty"`
-	TooLarge bool         `json:"result_too_large,omitempty"`
+	Holder     *wire.Entry  `json:"holder,omitempty"`
+	Record     *wire.Record `json:"record,omitempty"`
+	Result     []byte       `json:"result_base64,omitempty"`
+	TooLarge   bool         `json:"result_too_large,omitempty"`
+	LimitInUse int          `json:"limit_in_use,omitempty"`
 }
 
 func writeProblem(w http.ResponseWriter, err error) {
@@ -80,6 +103,9 @@ func writeProblem(w http.ResponseWriter, err error) {
 	if recorded, ok := errors.AsType[*holdfast.RecordedError](err); ok {
 		result, err := recorded.Result()
 		r.Record, r.Result, r.TooLarge = new(wire.RecordOf(recorded.Record)), result.Value, errors.Is(err, holdfast.ErrResultTooLarge)
+	}
+	if mismatch, ok := errors.AsType[*holdfast.LimitError](err); ok {
+		r.LimitInUse = mismatch.InUse
 	}
 	r.WriteHeader(w)
 	_ = json.NewEncoder(w).Encode(r)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/app/daemon"
 	"github.com/holdfast-lock/holdfast/internal/app/wire"
+	"github.com/holdfast-lock/holdfast/internal/http/problem"
 )
 
 // An event is one line of the response to a hold.
@@ -28,6 +30,8 @@ func (s *server) hold(w http.ResponseWriter, r *http.Request) error {
 		lockRequest
 		// Off by default, since a caller that is busy working never reads them.
 		Heartbeat bool `json:"heartbeat"`
+		// Handle ties a lock that is held already, in place of taking one.
+		Handle string `json:"handle"`
 	}
 	body := s.gate.Body(w, r)
 	defer body.Free()
@@ -35,14 +39,26 @@ func (s *server) hold(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	renewed := make(chan struct{}, 1)
-	lease, err := s.take(r, body, request.lockRequest, holdfast.OnRenew(func(time.Time) {
+	onRenew := holdfast.OnRenew(func(time.Time) {
 		if request.Heartbeat {
 			select {
 			case renewed <- struct{}{}:
 			default:
 			}
 		}
-	}))
+	})
+	var lease *holdfast.Lease
+	var err error
+	switch {
+	case request.Handle == "":
+		lease, err = s.take(r, body, request.lockRequest, onRenew)
+	case !reflect.ValueOf(request.lockRequest).IsZero():
+		err = problem.Invalid.New("a handle fixes the lock, so it comes with no name or option")
+	default:
+		if err = body.Admit(); err == nil {
+			lease, err = s.client.Resume(r.Context(), request.Handle, onRenew)
+		}
+	}
 	if err != nil {
 		return err
 	}

@@ -2,28 +2,21 @@ package server
 
 import (
 	"context"
-	_ "embed"
 	"errors"
-	"html/template"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/holdfast-lock/holdfast"
-	"github.com/holdfast-lock/holdfast/internal/app/statusrows"
+	"github.com/holdfast-lock/holdfast/internal/app/history"
 	"github.com/holdfast-lock/holdfast/internal/app/wire"
 	"github.com/holdfast-lock/holdfast/internal/http/problem"
-	"github.com/holdfast-lock/holdfast/internal/safetext"
 )
 
 const (
 	defaultListed = 1000
 	mostListed    = 10000
-	mostShown     = 500 // rows on the page
-	pageTimeout   = 5 * time.Second
 )
 
 func (s *server) status(w http.ResponseWriter, r *http.Request) error {
@@ -56,7 +49,12 @@ func (s *server) list(w http.ResponseWriter, r *http.Request) error {
 			return problem.Invalid.New("the limit %.64q is not a number from 1 to %d", query.Get("limit"), mostListed)
 		}
 	}
-	found, truncated, err := s.collect(r.Context(), query.Get("prefix"), limit, func(holdfast.Status) bool { return true })
+	filter, err := wire.ParseStates(query["state"]...)
+	if err != nil {
+		return err
+	}
+	prefix := query.Get("prefix")
+	found, truncated, err := s.collect(r.Context(), prefix, limit, func(s holdfast.Status) bool { return filter.Has(s.State) && !history.Hides(prefix, s.Name) })
 	unreadable := ""
 	if errors.Is(err, holdfast.ErrUnreadable) {
 		unreadable = err.Error()
@@ -72,45 +70,5 @@ func (s *server) list(w http.ResponseWriter, r *http.Request) error {
 		Truncated  bool          `json:"truncated"`
 		Unreadable string        `json:"unreadable,omitempty"`
 	}{names, truncated, unreadable})
-	return nil
-}
-
-//go:embed page.html
-var pageText string
-
-var pageTemplate = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("page").Funcs(template.FuncMap{"safe": safetext.Line}).Parse(pageText))
-})
-
-// page shows its errors itself, so that it goes on refreshing through an outage.
-func (s *server) page(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)
-	defer cancel()
-	view := struct {
-		Prefix    string
-		Columns   statusrows.Row
-		Rows      []statusrows.Row
-		Truncated bool
-		Error     error
-		Time      string
-	}{Prefix: r.URL.Query().Get("prefix"), Columns: statusrows.Columns, Time: time.Now().UTC().Format("15:04:05 UTC")}
-
-	var found []holdfast.Status
-	// Finished work would crowd out everything else.
-	found, view.Truncated, view.Error = s.collect(ctx, view.Prefix, mostShown, func(s holdfast.Status) bool { return s.State != holdfast.StateDone })
-	for _, status := range found {
-		view.Rows = append(view.Rows, statusrows.Of(status)...)
-	}
-	if len(view.Rows) > mostShown {
-		view.Rows, view.Truncated = view.Rows[:mostShown], true
-	}
-
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	if view.Error != nil && !errors.Is(view.Error, holdfast.ErrUnreadable) {
-		w.WriteHeader(problem.Of(view.Error).Status)
-	}
-	_ = pageTemplate().Execute(w, view)
 	return nil
 }

@@ -1,8 +1,11 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,7 +24,8 @@ type lockRequest struct {
 	Wait   seconds  `json:"wait"`
 	Owner  string   `json:"owner"`
 	Shared bool     `json:"shared"`
-	Limit  *int     `json:"limit"`
+	Limit  *whole   `json:"limit"`
+	Mixed  bool     `json:"mixed_limits"`
 	Keep   seconds  `json:"keep"`
 	Once   *seconds `json:"once"`
 	Rerun  bool     `json:"rerun"`
@@ -39,7 +43,10 @@ func (l lockRequest) options() []holdfast.Option {
 		opts = append(opts, holdfast.WithShared())
 	}
 	if l.Limit != nil {
-		opts = append(opts, holdfast.WithLimit(*l.Limit))
+		opts = append(opts, holdfast.WithLimit(int(*l.Limit)))
+	}
+	if l.Mixed {
+		opts = append(opts, holdfast.WithMixedLimits())
 	}
 	if l.Once != nil {
 		opts = append(opts, holdfast.WithOnce(time.Duration(*l.Once)))
@@ -50,9 +57,21 @@ func (l lockRequest) options() []holdfast.Option {
 	return opts
 }
 
+// callerOf is who a request says it is from, and else where it came from. That is only shown.
+func callerOf(r *http.Request) holdfast.Option {
+	address, _, _ := net.SplitHostPort(r.RemoteAddr)
+	forwarded, _, _ := strings.Cut(r.Header.Get("X-Forwarded-For"), ",")
+	host := cmp.Or(r.Header.Get("Holdfast-Host"), strings.TrimSpace(forwarded), address)
+	if holdfast.CheckName(host) != nil || len(host) > holdfast.MaxOwnerLength {
+		host = address
+	}
+	pid, _ := strconv.ParseUint(r.Header.Get("Holdfast-Pid"), 10, 31) // 0 is unknown
+	return holdfast.WithProcess(host, int(pid))
+}
+
 // take waits for a lock for as long as its caller and the server are both there.
 func (s *server) take(r *http.Request, body *admission.Body, request lockRequest, opts ...holdfast.Option) (*holdfast.Lease, error) {
-	opts = append(request.options(), opts...)
+	opts = append(append(request.options(), callerOf(r)), opts...)
 	if err := s.client.Check(request.Name, opts...); err != nil {
 		return nil, err
 	}

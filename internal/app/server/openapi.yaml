@@ -5,6 +5,7 @@ info:
   description: >-
     The API of `holdfast serve`. Only a 200 from acquire or hold means that the caller has the lock.
     Later releases may add fields to responses, and values to `code`, `state` and `event`.
+    A caller is shown by the headers `Holdfast-Host` and `Holdfast-Pid`, or else by its address.
 servers:
   - url: http://127.0.0.1:7117
 security:
@@ -37,7 +38,12 @@ paths:
           application/json:
             schema:
               allOf:
-                - $ref: "#/components/schemas/LockRequest"
+                - anyOf:
+                    - $ref: "#/components/schemas/LockRequest"
+                    - type: object
+                      required: [handle]
+                      properties:
+                        handle: {type: string, description: Ties a lock that is held already.}
                 - type: object
                   properties:
                     heartbeat:
@@ -97,6 +103,50 @@ paths:
             application/json:
               schema: {type: object}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/break:
+    post:
+      operationId: break
+      summary: Revoke a name's holders. The server must have been started with `--allow-break`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/Target"
+                - type: object
+                  properties:
+                    now: {type: boolean, description: "Free the name at once, although its holder may still be working."}
+      responses:
+        "200":
+          description: The holders as they were.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [holders]
+                properties:
+                  holders: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/forget:
+    post:
+      operationId: forget
+      summary: Remove a name's run-once record. The server must have been started with `--allow-break`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Target"}
+      responses:
+        "200":
+          description: The record, if there was one.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  record: {$ref: "#/components/schemas/Record"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/status:
     get:
       operationId: status
@@ -116,6 +166,7 @@ paths:
       summary: Read the names in use.
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
+        - {name: state, in: query, schema: {type: string}, description: "Only these, with commas between."}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
       responses:
         "200":
@@ -156,14 +207,13 @@ components:
           schema: {$ref: "#/components/schemas/Lease"}
     Problem:
       description: >-
-        400 `invalid`; 401 `unauthorized`; 403 `forbidden`; 409 `busy`, `done` or `unknown-outcome`; 410 `lost`;
+        400 `invalid`; 401 `unauthorized`; 403 `forbidden`; 409 `busy`, `changed`, `done` or `unknown-outcome`; 410 `lost`;
         413 `too-large` or `result-too-large`; 415 `media-type`; 429 `overloaded`; 503 `unavailable`.
       content:
         application/problem+json:
           schema:
             type: object
             required: [type, code, title, status]
-            additionalProperties: false
             properties:
               type: {type: string}
               code: {type: string}
@@ -174,6 +224,7 @@ components:
               record: {$ref: "#/components/schemas/Record"}
               result_base64: {type: string, format: byte, description: "With `done`, the stored result unless it is empty."}
               result_too_large: {type: boolean}
+              limit_in_use: {type: integer, description: "With `invalid`, the limit that others have given the semaphore."}
   schemas:
     Duration:
       description: Seconds, or text with a unit such as `500ms` or `30d`.
@@ -182,6 +233,14 @@ components:
       description: The fencing token, a whole number that can be too large for a double.
       type: string
       pattern: "^[1-9][0-9]*$"
+    Target:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        token:
+          allOf: [{$ref: "#/components/schemas/Token"}]
+          description: Only the holder or record that has it. If there is none, the answer is `changed`.
     LockRequest:
       type: object
       required: [name]
@@ -197,6 +256,7 @@ components:
         owner: {type: string, description: Up to 256 bytes that others see.}
         shared: {type: boolean, description: A reader's lock.}
         limit: {type: integer, minimum: 1, maximum: 10000, description: A semaphore with this many holders.}
+        mixed_limits: {type: boolean, description: "With `limit`, let it differ from other callers'. The lowest among the holders applies."}
         keep:
           allOf: [{$ref: "#/components/schemas/Duration"}]
           description: Keep the name this long from the grant, even after a release.
@@ -207,7 +267,6 @@ components:
     Lease:
       type: object
       required: [name, token, tokens, handle, left_seconds]
-      additionalProperties: false
       properties:
         name: {type: string}
         token: {$ref: "#/components/schemas/Token"}
@@ -219,16 +278,15 @@ components:
       required: [event, left_seconds]
       description: "`granted` also has the fields of a Lease."
       properties:
-        event: {type: string, enum: [granted, renewed, lost, detached]}
+        event: {type: string, x-extensible-enum: [granted, renewed, lost, detached]}
         left_seconds: {type: number}
         detail: {type: string}
     Status:
       type: object
       required: [name, state, holders, waiters]
-      additionalProperties: false
       properties:
         name: {type: string}
-        state: {type: string, enum: [free, held, kept, done, unknown, foreign]}
+        state: {type: string, x-extensible-enum: [free, held, kept, done, unknown, foreign]}
         holders: {type: array, items: {$ref: "#/components/schemas/Entry"}}
         waiters: {type: array, items: {$ref: "#/components/schemas/Entry"}}
         record: {$ref: "#/components/schemas/Record"}
@@ -240,24 +298,24 @@ components:
     Entry:
       type: object
       required: [mode, host, pid, owner, age_seconds, left_seconds]
-      additionalProperties: false
       properties:
-        mode: {type: string, enum: [exclusive, shared, counted]}
+        mode: {type: string, x-extensible-enum: [exclusive, shared, counted]}
         limit: {type: integer}
         host: {type: string}
         pid: {type: integer}
         owner: {type: string}
         token: {$ref: "#/components/schemas/Token"}
         age_seconds: {type: number}
+        waited_seconds: {type: number}
+        held_seconds: {type: number}
         left_seconds: {type: number}
         revoked: {type: boolean}
         released: {type: boolean, description: Only its keep time holds it.}
     Record:
       type: object
       required: [state, host, pid, owner, token, age_seconds, left_seconds]
-      additionalProperties: false
       properties:
-        state: {type: string, enum: [running, done, unknown]}
+        state: {type: string, x-extensible-enum: [running, done, unknown]}
         host: {type: string}
         pid: {type: integer}
         owner: {type: string}

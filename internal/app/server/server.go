@@ -24,6 +24,8 @@ type Config struct {
 	Metrics http.Handler
 	Access  Access
 	Limits  admission.Limits
+	// AllowBreak lets every caller end others' locks.
+	AllowBreak bool
 }
 
 type server struct {
@@ -31,7 +33,9 @@ type server struct {
 	// gate is for callers who ask for a lock, and holdersGate for those who have one.
 	gate, holdersGate *admission.Gate
 	// running ends when the server begins to shut down.
-	running context.Context
+	running    context.Context
+	allowBreak bool
+	index      *index
 }
 
 // maxBody has room for the largest handle and result.
@@ -41,7 +45,10 @@ const maxBody = 512 << 10
 // that are tied to a connection are left to expire.
 func New(running context.Context, c Config) http.Handler {
 	c.Limits.MaxBody = maxBody
-	s := &server{client: c.Client, gate: admission.NewGate(c.Limits), holdersGate: admission.NewGate(c.Limits), running: running}
+	s := &server{
+		client: c.Client, gate: admission.NewGate(c.Limits), holdersGate: admission.NewGate(c.Limits), running: running,
+		allowBreak: c.AllowBreak, index: &index{client: c.Client, running: running},
+	}
 	type endpoint struct {
 		method string
 		serve  func(http.ResponseWriter, *http.Request) error
@@ -57,6 +64,8 @@ func New(running context.Context, c Config) http.Handler {
 		"/v1/hold":      {http.MethodPost, s.hold},
 		"/v1/renew":     {http.MethodPost, s.renew},
 		"/v1/release":   {http.MethodPost, s.release},
+		"/v1/break":     {http.MethodPost, s.breakLock},
+		"/v1/forget":    {http.MethodPost, s.forget},
 		"/v1/status":    {http.MethodGet, s.status},
 		"/v1/list":      {http.MethodGet, s.list},
 		"/":             {http.MethodGet, s.page},

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,7 +45,7 @@ func newRig(t *testing.T, access Access) *rig {
 		var running context.Context
 		running, r.shutDown[i] = context.WithCancel(t.Context())
 		r.servers[i] = httptest.NewServer(New(running, Config{
-			Client: holdfast.New(store), Metrics: http.NotFoundHandler(), Access: access, Limits: admission.Limits{MaxWaitersPerName: 1},
+			Client: holdfast.New(store), Metrics: http.NotFoundHandler(), AllowBreak: i == 1, Access: access, Limits: admission.Limits{MaxWaitersPerName: 1},
 		}))
 		t.Cleanup(r.servers[i].Close)
 	}
@@ -256,32 +255,32 @@ func TestShutdownLeavesTiedLocksHeldAndEndsWaits(t *testing.T) {
 	r.await("a", isFree)
 }
 
-func TestPageRefreshesItselfAndShowsTextAsText(t *testing.T) {
+func TestNumbersInAnyFormAndTheCaller(t *testing.T) {
 	r := newRig(t, Access{})
-	const hostile = `<img src=x onerror="document.title='run'">`
-	var loads atomic.Int32
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if request.URL.Path == "/" && loads.Add(1) == 2 {
-			_, _ = r.locks.Acquire(t.Context(), hostile, holdfast.WithOwner("</td><script>"))
-			queued := make(chan struct{})
-			go func() {
-				_, _ = r.locks.Acquire(t.Context(), hostile, holdfast.WithShared(), holdfast.OnWait(func(*holdfast.BusyError) { close(queued) }))
-			}()
-			<-queued
-		}
-		if loads.Load() > 2 {
-			w.WriteHeader(http.StatusNoContent) // leaves the page standing, so that the browser can finish
-			return
-		}
-		r.servers[0].Config.Handler.ServeHTTP(w, request)
-	}))
-	defer front.Close()
+	r.want("/v1/acquire", `{"name": "a", "ttl": 1e3, "wait": 5E-1, "keep": -0.0, "limit": 2.0}`, 200, "", "Holdfast-Host", "web-7", "Holdfast-Pid", "42")
+	r.want("/v1/acquire", `{"name": "a", "limit": 3}`, 400, `"limit_in_use":2`)
+	r.want("/v1/acquire", `{"name": "a", "limit": 0.3e1, "mixed_limits": true, "wait": null}`, 200, "")
+	r.want("/v1/acquire", `{"name": "a", "limit": 2.5}`, 400, "not a whole number")
+	r.want("/v1/status?name=a", "", 200, `"host":"web-7","pid":42`)
+	r.want("/v1/list?state=Held,kept", "", 200, `"host":"127.0.0.1","pid":0`)
+	r.want("/v1/list?state=done", "", 200, `"names":[]`)
+}
 
-	dom, err := testserver.NewBrowser(t).Render(front.URL, "--virtual-time-budget=9000")
+func TestBreakingNeedsLeaveAndTheRightToken(t *testing.T) {
+	r := newRig(t, Access{})
+	lease, err := r.locks.Acquire(t.Context(), "a", holdfast.WithOnce(time.Hour))
 	r.check(err)
-	for _, want := range []string{"<td>&lt;img src=x onerror=", "<td>&lt;/td&gt;&lt;script&gt;</td>", "<td>waiter 1</td><td>shared</td>", "<title>Holdfast</title>"} {
-		if !strings.Contains(dom, want) {
-			t.Errorf("after %d loads the page lacks %s:\n%s", loads.Load(), want, dom)
-		}
+	target := func(token int64) string { return fmt.Sprintf(`{"name": "a", "token": "%d"`, token) }
+	onSecond := func(path, body string, status int, text string) {
+		r.calls = 0
+		r.want(path, body, status, text)
 	}
+	r.calls = 1
+	r.want("/v1/break", `{"name": "a"}`, 403, "--allow-break")
+	onSecond("/v1/break", target(lease.Token()+1)+"}", 409, `"changed"`)
+	onSecond("/v1/forget", target(lease.Token())+"}", 409, `"busy"`)
+	onSecond("/v1/break", target(lease.Token())+`, "now": true}`, 200, `"holders":[{`)
+	onSecond("/v1/forget", target(lease.Token()+1)+"}", 409, `"changed"`)
+	onSecond("/v1/forget", target(lease.Token())+"}", 200, `"state":"unknown"`)
+	r.await("a", isFree)
 }

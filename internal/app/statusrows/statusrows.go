@@ -12,22 +12,22 @@ import (
 )
 
 // A Row is one holder, waiter, record or foreign lock. Its cells are not escaped.
-type Row [10]string
+type Row [11]string
 
 // Columns are the headings.
-var Columns = Row{"Name", "State", "Role", "Mode", "Host", "PID", "Age", "Left", "Token", "Owner"}
+var Columns = Row{"Name", "State", "Role", "Mode", "Host", "PID", "Waited", "Held", "Left", "Token", "Owner"}
 
 // Of returns at least one row.
 func Of(s holdfast.Status) []Row {
 	var rows []Row
-	add := func(role, mode string, owner holdfast.Owner, age, left time.Duration, token int64) {
+	add := func(role, mode string, owner holdfast.Owner, waited, held, left time.Duration, token int64) {
 		rows = append(rows, Row{
 			s.Name, string(s.State), role, mode, owner.Host, number(int64(owner.PID)),
-			length(age), length(left), number(token), owner.Text,
+			length(waited), length(held), length(left), number(token), owner.Text,
 		})
 	}
 	if f := s.Foreign; f != nil {
-		add("holder", "", holdfast.Owner{Text: f.Kind}, 0, f.Left, 0)
+		add("holder", "", holdfast.Owner{Text: f.Kind}, 0, 0, f.Left, 0)
 	}
 	for _, e := range s.Holders {
 		role := "holder"
@@ -36,16 +36,16 @@ func Of(s holdfast.Status) []Row {
 		} else if e.Released {
 			role = "exited"
 		}
-		add(role, modeOf(e), e.Owner, e.Age, e.Left, e.Token)
+		add(role, modeOf(e), e.Owner, e.Waited, e.Held, e.Left, e.Token)
 	}
 	for i, e := range s.Waiters {
-		add(fmt.Sprint("waiter ", i+1), modeOf(e), e.Owner, e.Age, e.Left, 0)
+		add(fmt.Sprint("waiter ", i+1), modeOf(e), e.Owner, e.Waited, 0, e.Left, 0)
 	}
 	if r := s.Record; r != nil {
-		add(string(r.State), "once", r.Owner, r.Age, r.Left, r.Token)
+		add(string(r.State), "once", r.Owner, 0, r.Age, r.Left, r.Token)
 	}
 	if len(rows) == 0 {
-		add("", "", holdfast.Owner{}, 0, 0, 0)
+		add("", "", holdfast.Owner{}, 0, 0, 0, 0)
 	}
 	return rows
 }
@@ -65,7 +65,7 @@ func number(n int64) string {
 }
 
 func length(d time.Duration) string {
-	if d == 0 {
+	if d < time.Millisecond {
 		return ""
 	}
 	return duration.Format(d)

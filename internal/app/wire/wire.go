@@ -4,7 +4,10 @@
 package wire
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/holdfast-lock/holdfast"
@@ -34,6 +37,8 @@ type Entry struct {
 	Owner
 	Token    int64   `json:"token,string,omitempty"`
 	Age      float64 `json:"age_seconds"`
+	Waited   float64 `json:"waited_seconds"`
+	Held     float64 `json:"held_seconds"`
 	Left     float64 `json:"left_seconds"`
 	Revoked  bool    `json:"revoked,omitempty"`
 	Released bool    `json:"released,omitempty"`
@@ -90,7 +95,7 @@ func entriesOf(entries []holdfast.Entry) []Entry {
 func EntryOf(e holdfast.Entry) Entry {
 	return Entry{
 		Mode: e.Mode, Limit: e.Limit, Owner: Owner(e.Owner), Token: e.Token,
-		Age: Seconds(e.Age), Left: Seconds(e.Left), Revoked: e.Revoked, Released: e.Released,
+		Age: Seconds(e.Age), Waited: Seconds(e.Waited), Held: Seconds(e.Held), Left: Seconds(e.Left), Revoked: e.Revoked, Released: e.Released,
 	}
 }
 
@@ -107,3 +112,22 @@ func LeaseOf(l *holdfast.Lease) Lease {
 	}
 	return Lease{Name: l.Name(), Token: l.Token(), Tokens: tokens, Handle: l.Handle(), Left: Seconds(time.Until(l.Expiry()))}
 }
+
+// States are those that a listing can have, the most urgent first.
+var States = []holdfast.State{holdfast.StateHeld, holdfast.StateKept, holdfast.StateForeign, holdfast.StateUnknown, holdfast.StateDone}
+
+// A StateFilter has the states that are wanted, or none for all.
+type StateFilter []holdfast.State
+
+// ParseStates reads lists of states, each with commas between.
+func ParseStates(lists ...string) (filter StateFilter, _ error) {
+	for word := range strings.FieldsFuncSeq(strings.ToLower(strings.Join(lists, ",")), func(r rune) bool { return r == ',' || r == ' ' }) {
+		if filter = append(filter, holdfast.State(word)); !slices.Contains(States, holdfast.State(word)) {
+			return nil, fmt.Errorf("%.64q is not a state: write held, kept, foreign, unknown or done", word)
+		}
+	}
+	return filter, nil
+}
+
+// Has reports whether a state is wanted.
+func (f StateFilter) Has(state holdfast.State) bool { return len(f) == 0 || slices.Contains(f, state) }

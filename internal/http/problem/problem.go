@@ -30,6 +30,7 @@ var (
 	InProgress       = Kind{"in-progress", "the first request is still running", http.StatusConflict}
 	Done             = Kind{"done", "already done", http.StatusConflict}
 	Unknown          = Kind{"unknown-outcome", "the outcome of an earlier request is unknown", http.StatusConflict}
+	Changed          = Kind{"changed", "the lock is not as it was seen", http.StatusConflict}
 	Lost             = Kind{"lost", "lock was lost", http.StatusGone}
 	TooLarge         = Kind{"too-large", "request is too large", http.StatusRequestEntityTooLarge}
 	ResultTooLarge   = Kind{"result-too-large", "done, but the result is too large to store", http.StatusRequestEntityTooLarge}
@@ -73,6 +74,8 @@ func Of(err error) *Problem {
 		{holdfast.ErrLost, Lost},
 		{holdfast.ErrUnavailable, Unavailable},
 		{holdfast.ErrBusy, Busy},
+		{holdfast.ErrChanged, Changed},
+		{holdfast.ErrForeign, Changed},
 		{holdfast.ErrDone, Done},
 		{holdfast.ErrUnknownOutcome, Unknown},
 		{holdfast.ErrResultTooLarge, ResultTooLarge},

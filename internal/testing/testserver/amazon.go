@@ -30,11 +30,12 @@ const amazonKey = "test-only"
 // UseTestCredentials keeps the SDK, in this process and its children, from looking for real ones.
 func UseTestCredentials() {
 	for name, value := range map[string]string{
-		"AWS_ACCESS_KEY_ID": amazonKey, "AWS_SECRET_ACCESS_KEY": amazonKey, "AWS_SESSION_TOKEN": "", "AWS_PROFILE": "", "AWS_REGION": "us-east-1",
+		"AWS_ACCESS_KEY_ID": amazonKey, "AWS_SECRET_ACCESS_KEY": amazonKey, "AWS_REGION": "us-east-1",
 		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 	} {
 		_ = os.Setenv(name, value) // the names are valid
 	}
+	_, _ = os.Unsetenv("AWS_SESSION_TOKEN"), os.Unsetenv("AWS_PROFILE")
 }
 
 func startAmazon(o Owner, port int, command Command) *Amazon {

@@ -82,7 +82,7 @@ const DateLimit = "Leases expire by the Date header, in whole seconds. A step fo
 func Greet(ctx context.Context, s *recordstore.Store, proves bool) (err error) {
 	if proves {
 		err = s.Prove(ctx)
-	} else {
+	} else if _, err = s.Inspect(ctx, "\x1fopen"); err != nil && !driver.IsRefusal(err) { // such services fail now and then
 		_, err = s.Inspect(ctx, "\x1fopen")
 	}
 	if err != nil {

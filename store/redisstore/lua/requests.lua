@@ -3,7 +3,7 @@
 -- is its token if it holds, else a list that starts with its standing.
 
 local function describe(e)
-  return {e.mode, tonumber(e.limit), e.owner, tonumber(e.token), now - e.joined, ends(e) - now, e.state}
+  return {e.mode, tonumber(e.limit), e.owner, tonumber(e.token), now - e.joined, ends(e) - now, e.state, math.max(e.token - e.joined, 0)}
 end
 
 local function describe_blocker(lock)

@@ -1,0 +1,86 @@
+package server
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+
+	"github.com/holdfast-lock/holdfast"
+	"github.com/holdfast-lock/holdfast/internal/app/wire"
+	"github.com/holdfast-lock/holdfast/internal/http/problem"
+)
+
+// A target is a name and, if its token is given, only that holder or record.
+type target struct {
+	Name  string       `json:"name"`
+	Token *json.Number `json:"token"`
+}
+
+// token returns 0 if there is none, and refuses everyone unless the server allows breaking.
+func (s *server) token(t target) (int64, error) {
+	if !s.allowBreak {
+		return 0, problem.Forbidden.New("this server breaks no lock and forgets no record: start it with --allow-break")
+	}
+	if t.Token == nil {
+		return 0, nil
+	}
+	token, err := strconv.ParseInt(t.Token.String(), 10, 64)
+	if err != nil || token <= 0 {
+		return 0, problem.Invalid.New("the token must be one that a status shows")
+	}
+	return token, nil
+}
+
+func (s *server) breakLock(w http.ResponseWriter, r *http.Request) error {
+	var request struct {
+		target
+		Now bool `json:"now"`
+	}
+	if err := s.decodeForHolder(w, r, &request); err != nil {
+		return err
+	}
+	token, err := s.token(request.target)
+	if err != nil {
+		return err
+	}
+	broken, err := s.client.Break(r.Context(), request.Name, holdfast.BreakOptions{Token: token, Now: request.Now})
+	if err == nil {
+		writeJSON(w, struct {
+			Holders []wire.Entry `json:"holders"`
+		}{wire.StatusOf(holdfast.Status{Holders: broken.Holders}).Holders})
+	}
+	return err
+}
+
+func (s *server) forget(w http.ResponseWriter, r *http.Request) error {
+	var request target
+	if err := s.decodeForHolder(w, r, &request); err != nil {
+		return err
+	}
+	token, err := s.token(request)
+	if err != nil {
+		return err
+	}
+	if token != 0 {
+		// While this holds the name, no run can replace the record.
+		lease, err := s.client.TryAcquire(r.Context(), request.Name, callerOf(r), holdfast.WithOwner("forgetting its record"))
+		if err != nil {
+			return err
+		}
+		defer lease.Abandon(r.Context())
+		status, err := s.client.Status(r.Context(), request.Name)
+		if err != nil {
+			return err
+		}
+		if status.Record == nil || status.Record.Token != token {
+			return problem.Changed.New("%q has no record with the token %d", request.Name, token)
+		}
+	}
+	record, err := s.client.Forget(r.Context(), request.Name)
+	if err == nil {
+		writeJSON(w, struct {
+			Record *wire.Record `json:"record,omitempty"`
+		}{wire.StatusOf(holdfast.Status{Record: record}).Record})
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+"use strict";
+
+const PERIOD = 2000;
+const STALE_AFTER = 8000;
+const pauseButton = document.querySelector("#pause");
+const freshness = document.querySelector("#freshness");
+const answer = document.querySelector("#answer");
+// Without a login, which fetch refuses.
+const here = location.origin + location.pathname + location.search;
+let paused = false;
+let updated = document.querySelector("#notes .alarm") ? 0 : Date.now();
+let trouble = "";
+
+/** @param {Node} node */
+const keyOf = (node) => (node instanceof HTMLElement ? node.dataset.key : undefined);
+
+/**
+ * Makes a node like another by the least change, so that scrolling, focus and a selection stay.
+ * @param {Node} shown
+ * @param {Node} fresh
+ */
+function update(shown, fresh) {
+  if (!(shown instanceof Element && fresh instanceof Element)) {
+    if (shown.nodeValue !== fresh.nodeValue && !getSelection()?.containsNode(shown, true)) shown.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (value === null) shown.removeAttribute(name);
+    else if (value !== shown.getAttribute(name)) shown.setAttribute(name, value);
+  }
+  const wanted = [...fresh.childNodes];
+  const keys = new Set(wanted.map(keyOf));
+  for (const node of [...shown.childNodes]) if (keyOf(node) !== undefined && !keys.has(keyOf(node))) node.remove();
+  wanted.forEach((node, i) => {
+    const old = [...shown.childNodes].slice(i).find((other) => other.nodeName === node.nodeName && keyOf(other) === keyOf(node));
+    if (old && keyOf(node) !== undefined) {
+      while (shown.childNodes[i] !== old && keyOf(shown.childNodes[i]) === undefined) shown.childNodes[i].remove();
+    }
+    if (shown.childNodes[i] !== old || !old) shown.insertBefore(old ?? node, shown.childNodes[i] ?? null);
+    if (old) update(old, node);
+  });
+  while (shown.childNodes.length > wanted.length) shown.lastChild?.remove();
+}
+
+function showFreshness() {
+  const stale = trouble !== "" || Date.now() - updated > STALE_AFTER;
+  const time = updated ? `from ${new Date(updated).toLocaleTimeString()}` : "missing";
+  const text = paused ? `Paused: the data is ${time}` : stale ? `Stale: the data is ${time}${trouble}` : "Live";
+  if (freshness && freshness.textContent !== text) freshness.textContent = text;
+  freshness?.classList.toggle("alarm", stale && !paused);
+  document.body.classList.toggle("stale", stale && !paused);
+}
+
+async function refresh() {
+  try {
+    const response = await fetch(here, { signal: AbortSignal.timeout(STALE_AFTER) });
+    const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+    // In an outage the last good data stays, beside the reason.
+    const part = response.ok ? "main" : "#notes";
+    const [from, to] = [document.querySelector(part), fresh.querySelector(part)];
+    if (from && to && !paused) update(from, to);
+    trouble = response.ok && to ? "" : `, since the server answers ${response.status}`;
+    if (!trouble && !paused) updated = Date.now();
+  } catch {
+    trouble = ", since the server does not answer";
+  }
+  showFreshness();
+}
+
+/** @param {string} text */
+function say(text) {
+  if (answer) answer.textContent = text;
+  setTimeout(() => answer?.textContent === text && answer.replaceChildren(), 10000);
+}
+
+/**
+ * @param {HTMLElement} button
+ * @param {string} name
+ */
+async function act(button, name) {
+  const { route = "", token, warning } = button.dataset;
+  if (!confirm(`${button.textContent} “${name}”, with the token ${token}?\n\n${warning}`)) return;
+  try {
+    const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify({ name, token }) };
+    const response = await fetch(new URL(route, here), request);
+    say(response.ok ? `Done for “${name}”.` : `That did not go through: ${(await response.json()).detail}.`);
+  } catch {
+    say("The server did not answer. Look at the name again before you repeat this.");
+  }
+  await refresh();
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLButtonElement)) return;
+  const command = target.parentElement?.querySelector("code");
+  if (target === pauseButton) {
+    paused = !paused;
+    target.textContent = paused ? "Resume" : "Pause";
+    if (paused) showFreshness();
+    else void refresh();
+  } else if (target.dataset.route) {
+    void act(target, target.closest("section")?.dataset.key ?? "");
+  } else if (command) {
+    // A page on plain HTTP has no clipboard, so the command is selected too.
+    getSelection()?.selectAllChildren(command);
+    navigator.clipboard?.writeText(command.textContent ?? "").then(() => say("Copied."), () => {});
+  }
+});
+
+async function keepFresh() {
+  if (!paused && !document.hidden) await refresh();
+  setTimeout(keepFresh, PERIOD);
+}
+
+pauseButton?.removeAttribute("hidden");
+showFreshness();
+setInterval(showFreshness, 1000);
+setTimeout(keepFresh, PERIOD);

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <ruleset name="Holdfast">
     <file>clients/php</file>
-    <file>internal/testing/frameworks/testdata</file>
+    <file>internal/testing</file>
     <arg name="extensions" value="php"/>
     <rule ref="PSR12">
         <!-- The client is one file, so that it can be copied, and its test is one script. -->

@@ -89,13 +89,14 @@ final class Lease
     }
 
     /**
-     * Makes the lock last for its TTL from now, which also proves that it is still held.
+     * Makes the lock last for its TTL from now, or for $ttl, which also proves that it is still held.
+     * It never brings the lock's end forward.
      *
      * @throws Lost|Unavailable
      */
-    public function renew(): void
+    public function renew(int|float|null $ttl = null): void
     {
-        $this->server->call('renew', ['handle' => $this->handle]);
+        $this->server->call('renew', ['handle' => $this->handle] + ($ttl === null ? [] : ['ttl' => $ttl]));
     }
 
     /**
@@ -122,7 +123,7 @@ final class Lease
 
 /**
  * Times are seconds. The options of acquire, withLock and once are those of the HTTP API:
- * ttl, wait, owner, shared, limit, also, keep and rerun.
+ * ttl, wait, owner, shared, limit, mixed_limits, also, keep and rerun.
  */
 final class Client
 {
@@ -132,17 +133,22 @@ final class Client
     private bool $useRenewer = true;
 
     /**
-     * @param string $url such as http://127.0.0.1:7117
+     * @param ?string $url by default $HOLDFAST_URL, or else http://127.0.0.1:7117
+     * @param ?string $token by default $HOLDFAST_SERVE_TOKEN, unless $url is given
      * @param array $tls PHP's SSL context options, such as cafile
      * @param bool $renewer false ties the locks of withLock and once to a connection, and starts no process
      */
     public function __construct(
-        #[\SensitiveParameter] string $url,
+        #[\SensitiveParameter] ?string $url = null,
         #[\SensitiveParameter] ?string $token = null,
         float $timeout = 10,
         #[\SensitiveParameter] array $tls = [],
         bool $renewer = true,
     ) {
+        if ($url === null) {
+            $url = trim((string) getenv('HOLDFAST_URL')) ?: 'http://127.0.0.1:7117';
+            $token ??= (string) getenv('HOLDFAST_SERVE_TOKEN');
+        }
         $this->server = new Connector($url, $token, $timeout, $tls);
         $this->useRenewer = $renewer;
     }
@@ -193,6 +199,61 @@ final class Client
     public function acquire(string $name, array $options = []): Lease
     {
         return new Lease($this->server, $this->server->call('acquire', self::request($name, $options)));
+    }
+
+    /**
+     * Renews the lock that a lease's handle names, and returns it as this process's own.
+     *
+     * @throws Lost|Unavailable|Invalid
+     */
+    public function resume(#[\SensitiveParameter] string $handle, int|float|null $ttl = null): Lease
+    {
+        $request = ['handle' => $handle] + ($ttl === null ? [] : ['ttl' => $ttl]);
+        return new Lease($this->server, $this->server->call('renew', $request));
+    }
+
+    /**
+     * Releases the lock that a lease's handle names.
+     *
+     * @throws Lost|Unavailable|Invalid
+     */
+    public function release(#[\SensitiveParameter] string $handle): void
+    {
+        $this->server->call('release', ['handle' => $handle]);
+    }
+
+    /**
+     * Returns who holds a name and who waits for it, as the API says.
+     *
+     * @return array<string, mixed>
+     * @throws Unavailable|Invalid
+     */
+    public function status(string $name): array
+    {
+        return $this->server->call('status?name=' . rawurlencode($name), null);
+    }
+
+    /**
+     * Revokes a name's holders, or the one with $token, and returns whether there was any. With $now the
+     * name is free at once, although they may still be working. The server must run with --allow-break.
+     *
+     * @throws Unavailable|Invalid
+     */
+    public function break(string $name, ?int $token = null, bool $now = false): bool
+    {
+        try {
+            $request = ['name' => $name, 'now' => $now] + ($token === null ? [] : ['token' => (string) $token]);
+            return $this->server->call('break', $request)['holders'] !== [];
+        } catch (Busy) {
+            return false;
+        }
+    }
+
+    /** Returns a name for any key of a framework's: the key itself, or a hash of one that is no name. */
+    public static function nameFor(string $key): string
+    {
+        $isName = $key !== '' && strlen($key) <= 512 && preg_match('/^\P{Cc}+$/Du', $key) === 1;
+        return $isName ? $key : 'sha256:' . hash('sha256', $key);
     }
 
     /**
@@ -643,7 +704,7 @@ final class Connector
         return ['url' => $url, 'timeout' => $this->timeout] + ($secrets ?? ['token' => '', 'tls' => $this->tls]);
     }
 
-    public function call(string $route, array $request): array
+    public function call(string $route, ?array $request): array
     {
         [$connection, $answer] = $this->open($route, $request);
         fclose($connection);
@@ -651,13 +712,13 @@ final class Connector
     }
 
     /** Returns the open connection and the first line of a successful response. */
-    public function open(string $route, array $request): array
+    public function open(string $route, ?array $request): array
     {
         $wait = $request['wait'] ?? 0;
         if (!is_numeric($wait)) {
             throw new Invalid('wait must be a number of seconds');
         }
-        $body = json_encode($request);
+        $body = $request === null ? '' : json_encode($request);
         if ($body === false) {
             throw new Invalid('names and options must be UTF-8: ' . json_last_error_msg());
         }
@@ -671,7 +732,9 @@ final class Connector
         $patience = $this->timeout + max(0, min((float) $wait, 3600));
         stream_set_timeout($connection, (int) $patience, (int) (fmod($patience, 1) * 1e6));
         $head = $this->head . ($token === '' ? '' : "Authorization: Bearer $token\r\n") . 'Content-Length: ' . strlen($body);
-        @fwrite($connection, "POST $this->basePath/v1/$route HTTP/1.0\r\n$head\r\n\r\n$body");
+        $caller = sprintf("Holdfast-Host: %s\r\nHoldfast-Pid: %d\r\n", rawurlencode((string) gethostname()), getmypid());
+        $method = $request === null ? 'GET' : 'POST';
+        @fwrite($connection, "$method $this->basePath/v1/$route HTTP/1.0\r\n$caller$head\r\n\r\n$body");
 
         $line = @fgets($connection);
         $status = (int) substr((string) $line, 9, 3);
@@ -691,7 +754,7 @@ final class Connector
     {
         $detail = (string) ($problem['detail'] ?? ($status === 0 ? "no answer from $this->address" : "$this->address answered $status"));
         return match ($problem['code'] ?? null) {
-            'busy' => new Busy($detail),
+            'busy', 'changed' => new Busy($detail),
             'lost' => new Lost($detail),
             'invalid', 'too-large' => new Invalid($detail),
             'unknown-outcome' => new UnknownOutcome($detail),

@@ -1,0 +1,147 @@
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from ._errors import Error, Lost, Unavailable
+from ._server import Answer, Call, Server
+
+# A step that ends this much later than it should was held up by the interpreter, and proves nothing.
+_LATE = 0.25
+# How long the server may then take to say whether it has kept the lock.
+_GRACE = 1.0
+
+
+def now() -> float:
+    """A clock that also runs while the machine sleeps, where there is one."""
+    clock = getattr(time, "CLOCK_BOOTTIME", None)
+    return time.monotonic() if clock is None else time.clock_gettime(clock)
+
+
+class Lease:
+    """One grant of a lock. It belongs to the process that took it.
+
+    The server renews it for as long as a connection is open, whatever the interpreter does. A thread renews
+    it too, which proves that it is held and carries it over a restart of the server or a proxy.
+    """
+
+    def __init__(self, hold: Call, grant: Answer, asked: float) -> None:
+        try:
+            self.name: str = grant["name"]
+            #: The fencing token, greater than that of every earlier holder.
+            self.token = int(grant["token"])
+            #: The token of each name, with the option `also`.
+            self.tokens: dict[str, int] = {name: int(token) for name, token in grant["tokens"].items()}
+            self._handle: str = grant["handle"]
+            self._ttl = max(float(grant["left_seconds"]), 0.1)
+        except KeyError:
+            raise Unavailable("the answer is not that of a Holdfast server") from None
+        self._server: Server = hold.server
+        self._hold, self._pid = hold, os.getpid()
+        self._deadline = asked + 0.9 * self._ttl
+        self._loss: Lost | None = None
+        self._ending, self._ended = False, threading.Event()
+        self._on_loss: Callable[[], object] = lambda: None
+
+    def __repr__(self) -> str:
+        return f"Lease({self.name!r}, token={self.token})"
+
+    @property
+    def lost(self) -> bool:
+        """Whether the lock has ended. That shows before anyone else can be granted it."""
+        if self._loss is None and now() >= self._deadline and not self._ending and not self._inherited():
+            try:
+                self._renew(_GRACE)
+            except Error as error:
+                self._lose(error)
+        return self._loss is not None or self._inherited()
+
+    def check(self) -> None:
+        """Raises Lost if the lock has ended."""
+        if self.lost:
+            raise self._loss or Lost("the lock belongs to the process from which this one was forked")
+
+    def _inherited(self) -> bool:
+        return os.getpid() != self._pid
+
+    def _start(self) -> None:
+        if self._deadline - now() < 0.6 * self._ttl:  # it waited, so nobody knows how old the grant is
+            try:
+                self._renew(self._server.timeout)
+            except Lost as loss:
+                raise Unavailable(f"the lock ended as it was granted: {loss}") from loss
+        threading.Thread(target=self._keep, name=f"holdfast {self.name}", daemon=True).start()
+
+    def _renew(self, timeout: float) -> None:
+        sent = now()
+        left = float(self._server.call("renew", {"handle": self._handle}, timeout)["left_seconds"])
+        self._ttl, self._deadline = max(self._ttl, left), max(self._deadline, sent + 0.9 * left)
+
+    def _lose(self, cause: Error) -> None:
+        if self._loss is None and not self._ending:
+            self._loss = cause if isinstance(cause, Lost) else Lost(f"{self.name!r} was not renewed in time: {cause}")
+            self._on_loss()
+
+    def _keep(self) -> None:
+        pause, due = max(self._deadline - now() - 0.6 * self._ttl, 0), now()
+        failure: Error | None = None
+        while not self._ended.wait(pause) and self._loss is None and not self._ending:
+            began, left = now(), self._deadline - now()
+            if failure is not None and left <= 0 and began < due + _LATE:
+                self._lose(failure)
+                break
+            timeout = min(left, self._ttl / 3) if left > 0 else _GRACE
+            try:
+                self._renew(timeout)
+                failure, pause = None, self._ttl * 0.3
+                self._hold_again()
+            except Lost as loss:
+                self._lose(loss)
+            except Error as error:
+                failure, pause = error, max(min(self._ttl / 10, 0.5, self._deadline - now()), 0)
+            due = min(now(), began + 1.5 * timeout) + pause
+        self._ended.wait()  # until then a hold that is still open keeps others out
+        self._hold.close()
+
+    def _hold_again(self) -> None:
+        if self._hold.has_ended():
+            self._hold.close()
+            self._hold = Call(self._server)
+            try:
+                self._hold.send("hold", {"handle": self._handle}, self._ttl / 6)
+            except Error:
+                self._hold.abort()  # the next renewal tries again
+
+    def _end(self, outcome: Mapping[str, str]) -> None:
+        """Releases the lock, and raises Lost unless it lasted until now. It does nothing in a forked child."""
+        if self._inherited():
+            return
+        lasted, give_up, unsure = now() < self._deadline, min(self._deadline, now() + self._server.timeout), False
+        self._ending = True
+        try:
+            while True:
+                try:
+                    self._server.call("release", {"handle": self._handle, **outcome})
+                    break
+                except Lost:
+                    if unsure and lasted and "result_base64" not in outcome:
+                        break  # the first try had arrived
+                    raise
+                except Unavailable as outage:
+                    unsure = True
+                    if now() < give_up:
+                        time.sleep(0.2)
+                    elif lasted and "result_base64" not in outcome:
+                        break  # it is left to expire
+                    else:
+                        raise Lost(f"the work ran, but its lock may not have lasted: {outage}") from outage
+        finally:
+            self._ended.set()
+        if self._loss is not None and "result_base64" not in outcome:
+            raise self._loss
+
+    def _end_quietly(self, outcome: Mapping[str, str]) -> None:
+        """For when the work's own exception is the one to report."""
+        with contextlib.suppress(Error):
+            self._end(outcome)

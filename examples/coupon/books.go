@@ -3,17 +3,19 @@
 package main
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 
 	_ "modernc.org/sqlite" // the database driver
+
+	"github.com/holdfast-lock/holdfast/lockfence"
 )
 
 var (
 	errNoSuchCoupon = errors.New("no such coupon")
 	errUsed         = errors.New("this coupon has been used")
-	errFenced       = errors.New("refused: a later holder of the lock has read this coupon")
 )
 
 // books is the shop's database. With everything in one database, a conditional
@@ -44,19 +46,21 @@ func (b books) reset(coupons int) error {
 
 func couponCode(i int) string { return fmt.Sprint("SAVE", i+1) }
 
+func fenceOf(code string) lockfence.Fence { return lockfence.Row("coupons", "code = ?", code) }
+
 // check returns nil if a coupon is unused. Given a token, it first stamps the
 // coupon with it, which disowns every earlier holder. Checking the token only at
 // the write would be too late: two holders could both have read "unused".
-func (b books) check(code string, token int64) error {
+func (b books) check(ctx context.Context, code string, token int64) (err error) {
 	if token != 0 {
-		if _, err := b.Exec(`UPDATE coupons SET token = ?1 WHERE code = ?2 AND token < ?1`, token, code); err != nil {
-			return err
-		}
+		err = fenceOf(code).Stamp(ctx, b.DB, token)
 	}
 	var used bool
-	err := b.QueryRow(`SELECT used FROM coupons WHERE code = ?`, code).Scan(&used)
+	if err == nil {
+		err = b.QueryRow(`SELECT used FROM coupons WHERE code = ?`, code).Scan(&used)
+	}
 	switch {
-	case errors.Is(err, sql.ErrNoRows):
+	case errors.Is(err, sql.ErrNoRows), errors.Is(err, lockfence.ErrNoRow):
 		return errNoSuchCoupon
 	case err == nil && used:
 		return errUsed
@@ -66,27 +70,20 @@ func (b books) check(code string, token int64) error {
 
 // redeem pays a coupon out and marks it used. Given a token, it does so only if
 // the coupon still has that stamp.
-func (b books) redeem(code string, token int64) error {
-	tx, err := b.Begin()
-	if err != nil {
+func (b books) redeem(ctx context.Context, code string, token int64) error {
+	const payOut = `INSERT INTO redemptions (code) VALUES (?1); UPDATE coupons SET used = 1 WHERE code = ?1`
+	if token == 0 {
+		_, err := b.Exec(payOut, code)
 		return err
 	}
-	defer func() { _ = tx.Rollback() }()
-	if _, err := tx.Exec(`INSERT INTO redemptions (code) VALUES (?)`, code); err != nil {
+	return fenceOf(code).Commit(ctx, b.DB, token, func(tx *sql.Tx) error {
+		_, err := tx.Exec(payOut, code)
 		return err
-	}
-	marked, err := tx.Exec(`UPDATE coupons SET used = 1 WHERE code = ?2 AND (?1 = 0 OR token = ?1)`, token, code)
-	if err != nil {
-		return err
-	}
-	if n, err := marked.RowsAffected(); err != nil || n == 0 {
-		return errors.Join(errFenced, err)
-	}
-	return tx.Commit()
+	})
 }
 
 func (b books) firstUnused() (code string, err error) {
-	err = b.QueryRow(`SELECT code FROM coupons WHERE NOT used ORDER BY rowid LIMIT 1`).Scan(&code)
+	err = b.QueryRow(`SELECT code FROM coupons WHERE NOT used AND code NOT LIKE 'BURST%' ORDER BY rowid LIMIT 1`).Scan(&code)
 	if errors.Is(err, sql.ErrNoRows) {
 		return "", errUsed
 	}
@@ -97,12 +94,19 @@ type tally struct{ coupons, redemptions, doubled int }
 
 func (b books) tally() (t tally, err error) {
 	err = b.QueryRow(`SELECT
-		(SELECT count(*) FROM coupons),
-		(SELECT count(*) FROM redemptions),
-		(SELECT count(*) FROM (SELECT 1 FROM redemptions GROUP BY code HAVING count(*) > 1))`).Scan(&t.coupons, &t.redemptions, &t.doubled)
+		(SELECT count(*) FROM coupons WHERE code NOT LIKE 'BURST%'),
+		(SELECT count(*) FROM redemptions WHERE code NOT LIKE 'BURST%'),
+		(SELECT count(*) FROM (SELECT 1 FROM redemptions WHERE code NOT LIKE 'BURST%' GROUP BY code HAVING count(*) > 1))`).Scan(&t.coupons, &t.redemptions, &t.doubled)
 	return t, err
 }
 
 func (t tally) String() string {
-	return fmt.Sprintf("%4d redemptions of %d coupons, %d redeemed more than once", t.redemptions, t.coupons, t.doubled)
+	return fmt.Sprintf("%16s of %s, %d redeemed more than once", count(t.redemptions, "redemption"), count(t.coupons, "coupon"), t.doubled)
+}
+
+func count(n int, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return fmt.Sprint(n, " ", thing)
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/lockfence"
 )
 
 const asProgram = "COUPON_TEST_AS_PROGRAM"
@@ -102,7 +103,7 @@ func TestApacheBenchSeesTheRaceOnlyWithoutTheLock(t *testing.T) {
 	onFilesAndRedis(t, func(t *testing.T, store string) {
 		shop := stayUp(t, store)
 		for _, protection := range []string{"none", "lock"} {
-			output, err := exec.Command(testserver.Program(t, "ab"), "-n", "1000", "-c", "100", shop+"/redeem?protection="+protection).CombinedOutput()
+			output, err := exec.Command(testserver.Program(t, "ab"), "-n", "1000", "-c", "100", shop+"/redeem?code=next&protection="+protection).CombinedOutput()
 			if err != nil {
 				t.Fatalf("%v\n%s", err, output)
 			}
@@ -118,6 +119,26 @@ func TestApacheBenchSeesTheRaceOnlyWithoutTheLock(t *testing.T) {
 			check(t, err)
 		}
 	})
+}
+
+func TestOneButtonShowsTheRaceAndItsCure(t *testing.T) {
+	shop := stayUp(t, "file://"+t.TempDir())
+	want := func(path string, status int, pattern string) error {
+		got, body, err := post(t.Context(), shop+path)
+		if err == nil && (got != status || !regexp.MustCompile(pattern).MatchString(body)) {
+			err = fmt.Errorf("%s gave %d %s", path, got, body)
+		}
+		return err
+	}
+	testserver.Await(t, "a race", func() error {
+		return want("/burst", 200, `(?s)Without a lock.*>\d+ redemptions<.*With the lock.*>1 redemption<`)
+	})
+	check(t, want("/redeem?code=+", 400, "needs a code"))
+	response, err := http.Head(shop + "/redeem?code=SAVE1")
+	check(t, err)
+	check(t, response.Body.Close())
+	check(t, want("/redeem?code=SAVE1", 200, "redeemed SAVE1"))
+	check(t, want("/burst", 200, "1 redemption of 10 coupons"))
 }
 
 func TestSecondBrowserIsTurnedAwayAtOnce(t *testing.T) {
@@ -167,7 +188,7 @@ func TestOnlyTheTokenStopsAFrozenHolder(t *testing.T) {
 			t.Run(protection, func(t *testing.T) {
 				t.Parallel()
 				answer, tally := redeemPastAFrozenHolder(t, store, protection)
-				if tally.redemptions != want || strings.Contains(answer, errFenced.Error()) != (protection == "token") {
+				if tally.redemptions != want || strings.Contains(answer, lockfence.ErrFenced.Error()) != (protection == "token") {
 					t.Errorf("%v, want %d; the frozen holder answered %q", tally, want, answer)
 				}
 			})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/duration"
+	"github.com/holdfast-lock/holdfast/lockfence"
 )
 
 type shop struct {
@@ -26,6 +27,8 @@ func (s shop) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { s.show(w, http.StatusOK, "Coupon shop") })
 	mux.HandleFunc("/redeem", s.serveRedeem)
+	mux.HandleFunc("POST /burst", s.serveBurst)
+	mux.Handle("GET /burst", http.RedirectHandler("/", http.StatusSeeOther))
 	mux.HandleFunc("GET /mylock", s.serveMyLock)
 	mux.HandleFunc("POST /reset", s.serveReset)
 	return mux
@@ -41,11 +44,11 @@ type purchase struct {
 // redeem is the part to copy.
 func (s shop) redeem(ctx context.Context, p purchase) error {
 	checkThenRedeem := func(token int64) error {
-		if err := s.books.check(p.code, token); err != nil {
+		if err := s.books.check(ctx, p.code, token); err != nil {
 			return err
 		}
 		time.Sleep(p.work) // pricing, a fraud check, a call to the bank
-		return s.books.redeem(p.code, token)
+		return s.books.redeem(ctx, p.code, token)
 	}
 	if p.protection == "none" {
 		return checkThenRedeem(0)
@@ -68,14 +71,22 @@ func (s shop) serveRedeem(w http.ResponseWriter, r *http.Request) {
 	if err == nil && (p.work > time.Minute || (p.protection != "none" && p.protection != "lock" && p.protection != "token")) {
 		err = errors.New("protection is none, lock or token, and work is at most 1m")
 	}
+	if err == nil && p.code == "" {
+		err = errors.New("the request needs a code, such as SAVE1")
+	}
+	if r.Method != http.MethodPost && r.Method != http.MethodGet { // GET is for ab
+		w.Header().Set("Allow", "GET, POST")
+		http.Error(w, "use POST", http.StatusMethodNotAllowed)
+		return
+	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
 
-	// With no code a request goes for the first unused coupon. That lets ab race
-	// with one URL: it finishes its first request alone, using up one coupon.
-	if p.code == "" {
+	// This code stands for the first unused coupon. That lets ab race with one
+	// URL: it finishes its first request alone, using up one coupon.
+	if p.code == "NEXT" {
 		p.code, err = s.books.firstUnused()
 	}
 	if err == nil {
@@ -85,7 +96,7 @@ func (s shop) serveRedeem(w http.ResponseWriter, r *http.Request) {
 	case err == nil:
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		fmt.Fprintln(w, "redeemed", p.code)
-	case errors.Is(err, errUsed), errors.Is(err, errFenced):
+	case errors.Is(err, errUsed), errors.Is(err, lockfence.ErrFenced):
 		http.Error(w, err.Error(), http.StatusConflict)
 	case errors.Is(err, errNoSuchCoupon), errors.Is(err, holdfast.ErrInvalid):
 		http.Error(w, err.Error(), http.StatusBadRequest)
@@ -126,7 +137,7 @@ var pageText string
 
 var page = template.Must(template.New("page").Parse(pageText))
 
-func (s shop) show(w http.ResponseWriter, status int, heading string) {
+func (s shop) show(w http.ResponseWriter, status int, heading string, bursts ...burstResult) {
 	t, err := s.books.tally()
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -134,5 +145,8 @@ func (s shop) show(w http.ResponseWriter, status int, heading string) {
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
-	_ = page.Execute(w, map[string]string{"Heading": heading, "Tally": t.String()})
+	_ = page.Execute(w, struct {
+		Heading, Tally string
+		Bursts         []burstResult
+	}{heading, t.String(), bursts})
 }

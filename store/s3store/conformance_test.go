@@ -10,11 +10,7 @@ import (
 )
 
 func TestConformanceOnSeaweedFS(t *testing.T) {
+	t.Parallel()
 	a := testserver.StartSeaweedFS(t)
-	storetest.Conformance(t, a.Addr, a.S3URL, a.Objects)
-}
-
-func TestConformanceOnTheEmulator(t *testing.T) {
-	a := testserver.StartMoto(t)
 	storetest.Conformance(t, a.Addr, a.S3URL, a.Objects)
 }

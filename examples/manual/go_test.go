@@ -22,7 +22,7 @@ func goProgram(name, want string) func(*reader) {
 		frame, err := os.ReadFile("testdata/" + name + ".go.txt")
 		r.check(err)
 		source := r.write("main.go", strings.NewReplacer("IMPORTS", imports, "RECIPE", body).Replace(string(frame)))
-		r.run(r.inCheckout("go run "+source), 0, want)
+		r.run(r.inCheckout("go run -C examples "+source), 0, want)
 	}
 }
 
@@ -31,5 +31,11 @@ var goRecipes = []recipe{
 	{"docs/double-redemption.md", "client.Do", goProgram("do", "made 1 redemption")},
 	{"docs/double-redemption.md", "client.Once", goProgram("once", "made 1 order, 19 repeats")},
 	{"docs/cron.md", "WithKeep", goProgram("cron", "made 1 report")},
+	{"docs/cron.md", "lockcron.Every", func(r *reader) {
+		r.replace("time.Hour", "3*time.Second")
+		goProgram("every", "made 1 report")(r)
+	}},
+	{"docs/promises.md", "lockfence.Row", goProgram("fence", "later: <nil> fenced: true")},
+	{"docs/library.md", "holdfast.Open", goProgram("open", "made 1 redemption")},
 	{"docs/library.md", "lockhttp.Template", goProgram("middleware", "made 1 redemption")},
 }

@@ -5,6 +5,8 @@ package manual
 import (
 	"os"
 	"strings"
+
+	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
 var shellRecipes = []recipe{
@@ -68,6 +70,18 @@ var shellRecipes = []recipe{
 		onDay("2030-01-01", 0)
 		onDay("2030-01-02", 0)
 		r.wantLog("invoices under invoices:2030-01-01", "invoices under invoices:2030-01-01", "invoices under invoices:2030-01-02")
+	}},
+
+	{"docs/cron.md", "--history", func(r *reader) {
+		r.replace("/opt/report", r.job("report", 0))
+		r.run(r.lines(3)[2], 1)
+		r.run("set -e\n"+r.block, 0, "succeeded")
+	}},
+
+	{"docs/store-urls.md", "DATABASE_URL", func(r *reader) {
+		url := strings.Replace(testserver.StartPostgres(r).URL(), "postgres://", "postgresql+psycopg://", 1)
+		r.env = append(r.env, "DATABASE_URL="+url)
+		r.run(r.block, 0, "PostgreSQL")
 	}},
 
 	{"docs/stores/files.md", "flock", func(r *reader) {

@@ -167,6 +167,9 @@ func TestServer(t *testing.T) {
 		if found := (settings{"fsync": "off", "standby count": "1"}).findings(); len(found) != 2 {
 			t.Errorf("the findings are %+v", found)
 		}
+		if found := (settings{"fsync": "off", "neon.timeline_id": "1"}).findings(); len(found) != 0 {
+			t.Errorf("on Neon the findings are %+v", found)
+		}
 	})
 
 	t.Run("StandbyIsRefusedOrPassedOver", func(t *testing.T) {

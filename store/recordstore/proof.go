@@ -1,36 +1,44 @@
 package recordstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
+	"github.com/holdfast-lock/holdfast/store/internal/lifetime"
 )
 
 type proof struct {
-	done atomic.Bool
-	turn chan struct{}
+	done    atomic.Bool
+	running singleflight.Group
 }
+
+const proofTimeout = 15 * time.Second
 
 // Prove tries each condition that locks rely on, with a scratch record, and refuses a
 // server that ignores one. It does nothing once it has succeeded, or without [Options.Unproven].
+// The proof goes on when ctx ends, since its requests together may outlast every caller.
 func (s *Store) Prove(ctx context.Context) error {
 	if s.proof.done.Load() {
 		return nil
 	}
-	select {
-	case s.proof.turn <- struct{}{}:
-		defer func() { <-s.proof.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	result, err := lifetime.Await(ctx, s.life, s.proof.running.DoChan("", func() (any, error) { return nil, s.prove() }))
+	return cmp.Or(err, result.Err)
+}
+
+func (s *Store) prove() error {
 	if s.proof.done.Load() {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(s.life, proofTimeout)
+	defer cancel()
 	err := s.tryConditions(ctx)
 	for try := 1; try < tries && mayPass(ctx, err) && s.life.Sleep(ctx, time.Duration(try)*200*time.Millisecond, nil) == nil; try++ {
 		err = s.tryConditions(ctx)

@@ -281,3 +281,23 @@ func TestGuessThatFellBehindShortensNoLease(t *testing.T) {
 		rival.join(trying, driver.Busy)
 	})
 }
+
+func TestProofMayOutlastEachCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := recordstore.New(&hooked{Backend: newTable(), around: func(swap func()) error {
+			time.Sleep(300 * time.Millisecond)
+			swap()
+			return nil
+		}}, recordstore.Options{Unproven: true})
+		defer func() { _ = store.Close() }()
+		var errs [2]error
+		for i := range errs {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			errs[i] = store.Prove(ctx)
+			cancel()
+		}
+		if !errors.Is(errs[0], context.DeadlineExceeded) || errs[1] != nil {
+			t.Errorf("the first call and the second gave %v", errs)
+		}
+	})
+}

@@ -85,11 +85,11 @@ func (w *twin) step() {
 	case n < 32:
 		req := driver.JoinRequest{
 			Ref: driver.Ref{Name: w.name, ID: fmt.Sprintf("%026d", len(w.ids))}, TTL: w.days(), Wait: w.random.IntN(4) > 0,
-			Mode:  pick(w, driver.Exclusive, driver.Exclusive, driver.Shared, driver.Shared, driver.Counted, driver.Counted, "future"),
+			Mode:  pick(w, driver.Exclusive, driver.Exclusive, driver.Shared, driver.Shared, driver.Counted, driver.Counted, driver.Mixed, "future"),
 			Owner: driver.Owner{Host: pick(w, "", "a b"), PID: len(w.ids), Text: pick(w, "", " 1 é\n")},
 		}
 		switch req.Mode {
-		case driver.Counted:
+		case driver.Counted, driver.Mixed:
 			req.Limit = pick(w, 2, 2, 2, 1, 3)
 		case driver.Exclusive:
 			req.Once = once

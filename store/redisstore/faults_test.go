@@ -3,8 +3,10 @@
 package redisstore
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"net"
 	"testing"
 	"time"
 
@@ -194,6 +196,26 @@ func TestWaitersPollIfTheUserHasNoPubSub(t *testing.T) {
 		leave(t, s, holder, driver.Holding)
 		leave(t, s, watch(t, s, waiter, driver.Holding), driver.Holding)
 	}
+}
+
+// An unheardConn turns each PUBLISH in a script into a command that does nothing.
+type unheardConn struct{ net.Conn }
+
+func (c unheardConn) Write(request []byte) (int, error) {
+	return c.Conn.Write(bytes.ReplaceAll(request, []byte("'PUBLISH'"), []byte("'EXISTS' ")))
+}
+
+func TestWaitersPollIfAScriptsPublishReachesNobody(t *testing.T) {
+	client := redis.NewClient(&redis.Options{Addr: testserver.StartRedis(t).Addr, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		return unheardConn{conn}, err
+	}})
+	defer client.Close()
+	s := must(New(client))(t)
+	defer s.Close()
+	holder, waiter := join(t, s, try("a"), driver.Holding), join(t, s, waitFor("a"), driver.Waiting)
+	time.AfterFunc(time.Second, func() { _, _ = s.Leave(t.Context(), driver.LeaveRequest{Ref: holder.Ref}) })
+	watch(t, s, waiter, driver.Holding)
 }
 
 func TestDocumentedRightsAreEnough(t *testing.T) {

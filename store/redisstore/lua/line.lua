@@ -59,5 +59,5 @@ return function(key, queue, value, verb, id, ttl, description)
   if verb == 'release' then return holder == id and hand_off(key, queue, ends) end
   if holder == id or refusal or not match(description, '^exclusive 0 [^\n]') then return nil end
   local wake = line_up(key, queue, id, ttl, description)
-  return wake and {'waiting', {'exclusive', 0, sub(value, owner), tonumber(given), now - joined, ends - now, 'active'}, stamp, wake}
+  return wake and {'waiting', {'exclusive', 0, sub(value, owner), tonumber(given), now - joined, ends - now, 'active', math.max(given - joined, 0)}, stamp, wake}
 end

@@ -1,14 +1,12 @@
 package recordstore
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/singleflight"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/queue"
@@ -16,8 +14,8 @@ import (
 )
 
 type proof struct {
-	done    atomic.Bool
-	running singleflight.Group
+	done atomic.Bool
+	turn sync.Mutex
 }
 
 const proofTimeout = 15 * time.Second
@@ -29,13 +27,18 @@ func (s *Store) Prove(ctx context.Context) error {
 	if s.proof.done.Load() {
 		return nil
 	}
-	result, err := lifetime.Await(ctx, s.life, s.proof.running.DoChan("", func() (any, error) { return nil, s.prove() }))
-	return cmp.Or(err, result.Err)
+	_, err := lifetime.Run(ctx, s.life, func() (struct{}, error) { return struct{}{}, s.prove(ctx) })
+	return err
 }
 
-func (s *Store) prove() error {
+func (s *Store) prove(caller context.Context) error {
+	s.proof.turn.Lock()
+	defer s.proof.turn.Unlock()
 	if s.proof.done.Load() {
 		return nil
+	}
+	if caller.Err() != nil { // it gave up behind another's proof
+		return caller.Err()
 	}
 	ctx, cancel := context.WithTimeout(s.life, proofTimeout)
 	defer cancel()

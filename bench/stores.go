@@ -18,13 +18,13 @@ import (
 
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 	_ "github.com/holdfast-lock/holdfast/store/dynamostore"
-	_ "github.com/holdfast-lock/holdfast/store/kubestore"
-	_ "github.com/holdfast-lock/holdfast/store/s3store"
-	_ "github.com/holdfast-lock/holdfast/store/mongostore"
 	_ "github.com/holdfast-lock/holdfast/store/etcdstore"
 	_ "github.com/holdfast-lock/holdfast/store/filestore"
+	_ "github.com/holdfast-lock/holdfast/store/kubestore"
+	_ "github.com/holdfast-lock/holdfast/store/mongostore"
 	_ "github.com/holdfast-lock/holdfast/store/mysqlstore"
 	_ "github.com/holdfast-lock/holdfast/store/pgstore"
+	_ "github.com/holdfast-lock/holdfast/store/s3store"
 	_ "github.com/holdfast-lock/holdfast/store/zkstore"
 )
 

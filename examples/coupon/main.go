@@ -24,14 +24,14 @@ import (
 
 	"github.com/holdfast-lock/holdfast"
 	_ "github.com/holdfast-lock/holdfast/store/dynamostore"
-	_ "github.com/holdfast-lock/holdfast/store/kubestore"
-	_ "github.com/holdfast-lock/holdfast/store/s3store"
-	_ "github.com/holdfast-lock/holdfast/store/mongostore"
 	_ "github.com/holdfast-lock/holdfast/store/etcdstore"
 	_ "github.com/holdfast-lock/holdfast/store/filestore" // each store registers its URL scheme
+	_ "github.com/holdfast-lock/holdfast/store/kubestore"
+	_ "github.com/holdfast-lock/holdfast/store/mongostore"
 	_ "github.com/holdfast-lock/holdfast/store/mysqlstore"
 	_ "github.com/holdfast-lock/holdfast/store/pgstore"
 	_ "github.com/holdfast-lock/holdfast/store/redisstore"
+	_ "github.com/holdfast-lock/holdfast/store/s3store"
 	_ "github.com/holdfast-lock/holdfast/store/zkstore"
 )
 

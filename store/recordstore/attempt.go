@@ -18,12 +18,12 @@ const (
 
 // A storage is the [engine.Storage] of one record.
 type storage struct {
-	store     *Store
-	record    Record       // as last seen, or with no version if presumed vacant
-	written   *queue.State // record.Data decoded, if this client has just written it
+	store   *Store
+	record  Record       // as last seen, or with no version if presumed vacant
+	written *queue.State // record.Data decoded, if this client has just written it
 	// writtenAt is the moment of that write. Its time and its age bound the backend's clock from above.
 	writtenAt moment
-	contested bool         // the record was last found changed by someone else, so a guess would fail
+	contested bool // the record was last found changed by someone else, so a guess would fail
 	// failedAt is when the last write failed, if it did. The next then takes no others with it.
 	failedAt time.Time
 	// unsure has the holders whose tokens may be too low, each until its entry ends. Their

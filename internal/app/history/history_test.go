@@ -31,8 +31,8 @@ func TestHistoryIsBoundedKeepsItsLastSuccessAndExpires(t *testing.T) {
 			t.Fatalf("%d runs, %v", len(runs), err)
 		}
 		time.Sleep(time.Hour + time.Second)
-		for status := range locks.List(t.Context(), "") {
-			t.Errorf("%+v is left", status)
+		for status, err := range locks.List(t.Context(), "") {
+			t.Errorf("%+v is left, %v", status, err)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -70,7 +71,7 @@ func (s *scene) check(err error) {
 func (s *scene) start(args ...string) *script {
 	p := &script{Cmd: exec.Command(s.program[0], append(s.program[1:len(s.program):len(s.program)], args...)...)}
 	p.Dir, p.Stdout, p.Stderr, p.SysProcAttr, p.WaitDelay = s.dir, &p.said, &p.said, &syscall.SysProcAttr{Setpgid: true}, time.Second
-	p.Env = append(s.env[:len(s.env):len(s.env)], "HOLDFAST_URL="+s.url)
+	p.Env = slices.Concat(s.env, []string{"HOLDFAST_URL=" + s.url})
 	s.check(p.Start())
 	s.Cleanup(func() { _ = syscall.Kill(-p.Process.Pid, syscall.SIGKILL) })
 	return p

@@ -17,7 +17,8 @@ type rig struct {
 	faults    []fault
 
 	exclusiveOnly bool
-	slack time.Duration // by which a lease can outlast its TTL, if that is not negligible
+	slack         time.Duration // by which a lease can outlast its TTL, if that is not negligible
+	ttl           time.Duration // for a server that is too slow for the usual one
 
 	// size counts keys, rows, nodes or files. The store's page says that they fall
 	// to idleSize within idleWithin.

@@ -34,12 +34,12 @@ func startMongo(r *run) rig {
 	}
 }
 
-// The emulator has no disk to restart from.
+// The emulator has no disk to restart from, and serves one request at a time.
 func startDynamoDB(r *run) rig {
 	a := testserver.StartMoto(r)
 	return rig{
 		url: a.DynamoURL("locks"), addrs: []string{a.Addr}, faults: []fault{freezeServer(freezeName, history.LosesNothing, func() server { return a })}, slack: dateSlack,
-		idleSize: 1, idleWithin: cloudSweep, size: func() int { return a.Items("locks") },
+		idleSize: 1, idleWithin: cloudSweep, size: func() int { return a.Items("locks") }, ttl: 5 * time.Second,
 	}
 }
 

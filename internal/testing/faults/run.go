@@ -84,6 +84,7 @@ func Run(o testserver.Owner, config Config) *history.History {
 
 	r.rig = rigs[start].start(r)
 	ours := config.Subject.Name == Holdfast.Name
+	ttl := max(ttl, r.rig.ttl)
 	r.terms = history.Terms{
 		Subject: config.Subject.Name, Store: config.Store, Seed: config.Seed, TTL: ttl, OnceKeep: 8 * ttl,
 		Tokens: config.Subject.Tokens, Extras: ours, Order: ours && !r.rig.exclusiveOnly, Kinds: ours && !r.rig.exclusiveOnly,

@@ -70,8 +70,8 @@ var Holdfast = Subject{Name: "holdfast", Tokens: true, Open: openHoldfast}
 
 type holdfastLocker struct {
 	*holdfast.Client
-	ttl   time.Duration
-	redis redis.UniversalClient // nil unless the client was made here
+	ttl        time.Duration
+	disconnect func() error // nil unless the store's client was made here
 }
 
 // routes dials each server through its proxy.
@@ -100,7 +100,7 @@ func openHoldfast(t Target) (Locker, error) {
 		if err != nil {
 			return nil, err
 		}
-		return holdfastLocker{Client: holdfast.New(store, opts...), ttl: t.TTL}, nil
+		return holdfastLocker{holdfast.New(store, opts...), t.TTL, func() error { return own.Disconnect(context.Background()) }}, nil
 	}
 
 	options := redis.UniversalOptions{Addrs: t.Seeds, ContextTimeoutEnabled: true, IsClusterMode: t.Discovery == "cluster", Dialer: routes(t.Routes).DialContext}
@@ -112,7 +112,7 @@ func openHoldfast(t Target) (Locker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return holdfastLocker{holdfast.New(store, opts...), t.TTL, own}, nil
+	return holdfastLocker{holdfast.New(store, opts...), t.TTL, own.Close}, nil
 }
 
 func (l holdfastLocker) Acquire(ctx context.Context, req history.Request, queued func(string)) (Lease, error) {
@@ -141,8 +141,8 @@ func (l holdfastLocker) options(req history.Request, queued func(string)) []hold
 }
 
 func (l holdfastLocker) Close() error {
-	if l.redis != nil {
-		defer l.redis.Close()
+	if l.disconnect != nil {
+		defer func() { _ = l.disconnect() }()
 	}
 	return l.Client.Close()
 }

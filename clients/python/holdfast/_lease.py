@@ -41,6 +41,7 @@ class Lease:
         self._hold, self._pid = hold, os.getpid()
         self._deadline = asked + 0.9 * self._ttl
         self._loss: Lost | None = None
+        self._failure: Error | None = None  # of the thread's last renewal
         self._ending, self._ended = False, threading.Event()
         self._on_loss: Callable[[], object] = lambda: None
 
@@ -51,6 +52,10 @@ class Lease:
     def lost(self) -> bool:
         """Whether the lock has ended. That shows before anyone else can be granted it."""
         if self._loss is None and now() >= self._deadline and not self._ending and not self._inherited():
+            # Unless the interpreter was blocked, asking again would only delay the news.
+            if self._failure is not None and now() < self._deadline + _LATE:
+                self._lose(self._failure)
+                return True
             try:
                 self._renew(_GRACE)
             except Error as error:
@@ -85,21 +90,20 @@ class Lease:
 
     def _keep(self) -> None:
         pause, due = max(self._deadline - now() - 0.6 * self._ttl, 0), now()
-        failure: Error | None = None
         while not self._ended.wait(pause) and self._loss is None and not self._ending:
             began, left = now(), self._deadline - now()
-            if failure is not None and left <= 0 and began < due + _LATE:
-                self._lose(failure)
+            if self._failure is not None and left <= 0 and began < due + _LATE:
+                self._lose(self._failure)
                 break
             timeout = min(left, self._ttl / 3) if left > 0 else _GRACE
             try:
                 self._renew(timeout)
-                failure, pause = None, self._ttl * 0.3
+                self._failure, pause = None, self._ttl * 0.3
                 self._hold_again()
             except Lost as loss:
                 self._lose(loss)
             except Error as error:
-                failure, pause = error, max(min(self._ttl / 10, 0.5, self._deadline - now()), 0)
+                self._failure, pause = error, max(min(self._ttl / 10, 0.5, self._deadline - now()), 0)
             due = min(now(), began + 1.5 * timeout) + pause
         self._ended.wait()  # until then a hold that is still open keeps others out
         self._hold.close()

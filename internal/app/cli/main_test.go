@@ -36,6 +36,7 @@ func runScripts(t *testing.T, pattern string, newStore func(workDir string) stri
 	testscript.Run(t, testscript.Params{
 		Files: files,
 		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, testserver.AmazonEnv...)
 			env.Setenv(storeVariable, newStore(env.WorkDir))
 			env.Setenv("GORACE", os.Getenv("GORACE"))
 			return nil

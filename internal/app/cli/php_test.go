@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -98,7 +99,7 @@ func TestPHPLockLastsBehindAProxy(t *testing.T) {
 		sh.check(os.WriteFile(filepath.Join(sh.dir, "finish"), nil, 0o600))
 		php.wantExit(0)
 		sh.start("run", "-n", "a", "true").wantExit(0)
-		if metrics := fetch(http.DefaultClient, direct+"/metrics"); strings.Contains(metrics, "holdfast_lost") {
+		if metrics := fetch(http.DefaultClient, direct+"/metrics"); regexp.MustCompile(`(?m)^holdfast_lost\S* [^0]`).MatchString(metrics) {
 			sh.Fatalf("a loss was counted:\n%s", metrics)
 		}
 	}

@@ -186,7 +186,7 @@ func TestOnlyCallersWithTheTokenAndNoWebPageGetIn(t *testing.T) {
 	r.await("a", isFree)
 
 	r.want("/v1/acquire", body, 200, "", auth, bearer, "Host", "LOCKS.example:7117")
-	r.want("/", "", 200, "Holders", auth, "Basic "+base64.StdEncoding.EncodeToString([]byte("me:0123456789abcdef")))
+	r.want("/", "", 200, "<h1>Holdfast</h1>", auth, "Basic "+base64.StdEncoding.EncodeToString([]byte("me:0123456789abcdef")))
 	r.want("/healthz", "", 200, "ok")
 }
 

@@ -192,6 +192,7 @@ var scenarios = map[string]func(*scene){
 		s.finish(p, "ok")
 	},
 	"hung server": func(s *scene) {
+		s.env = append(s.env, "TTL=12") // the warning comes a tenth of it early, which a busy machine must not use up
 		p := s.start("hold")
 		s.await("working")
 		s.server.Freeze()

@@ -29,13 +29,18 @@ const amazonKey = "test-only"
 
 // UseTestCredentials keeps the SDK, in this process and its children, from looking for real ones.
 func UseTestCredentials() {
-	for name, value := range map[string]string{
-		"AWS_ACCESS_KEY_ID": amazonKey, "AWS_SECRET_ACCESS_KEY": amazonKey, "AWS_REGION": "us-east-1",
-		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
-	} {
+	for _, setting := range AmazonEnv {
+		name, value, _ := strings.Cut(setting, "=")
 		_ = os.Setenv(name, value) // the names are valid
 	}
 	_, _ = os.Unsetenv("AWS_SESSION_TOKEN"), os.Unsetenv("AWS_PROFILE")
+}
+
+// AmazonEnv is for a process that does not inherit the environment. Without it, the SDK
+// would look for credentials at the machine's metadata address.
+var AmazonEnv = []string{
+	"AWS_ACCESS_KEY_ID=" + amazonKey, "AWS_SECRET_ACCESS_KEY=" + amazonKey, "AWS_REGION=us-east-1",
+	"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
 }
 
 func startAmazon(o Owner, port int, command Command) *Amazon {

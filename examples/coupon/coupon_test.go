@@ -75,6 +75,8 @@ func TestRace(t *testing.T) {
 		t.Run(store.Name, func(t *testing.T) {
 			if url := store.Start(t) + "shop"; store.Name == "redis" {
 				wantRaceToShowTheCure(t, built, 10, "--store", url)
+			} else if store.AfterFirstRelease { // these servers are slow on a busy machine
+				wantRaceToShowTheCure(t, built, 2, "--store", url, "--requests", "60", "--concurrency", "30", "--short-ttl", "5")
 			} else {
 				wantRaceToShowTheCure(t, os.Args[0], 2, "--store", url, "--requests", "60", "--concurrency", "30")
 			}

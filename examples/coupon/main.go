@@ -38,6 +38,7 @@ import (
 type settings struct {
 	store, listen                             string
 	processes, requests, concurrency, coupons int
+	shortTTL                                  uint
 }
 
 func main() {
@@ -58,6 +59,7 @@ func run() error {
 	pflag.IntVar(&s.processes, "processes", 3, "shop processes")
 	pflag.IntVar(&s.requests, "requests", 1000, "requests in each race")
 	pflag.IntVar(&s.concurrency, "concurrency", 100, "requests at once, all for the same coupon")
+	pflag.UintVar(&s.shortTTL, "short-ttl", 2, "the TTL that the slow work outlasts, in `seconds`; a slow store needs more")
 	pflag.Parse()
 	switch {
 	case pflag.NArg() > 0:
@@ -130,5 +132,5 @@ func (s settings) run(ctx context.Context, database string) error {
 		return nil
 	}
 	fmt.Printf("%d requests, %d at once, at %d shop processes, with locks in %s:\n\n", s.requests, s.concurrency, s.processes, store.Store)
-	return s.races(ctx, books, shops, max(2*time.Second, store.MinTTL))
+	return s.races(ctx, books, shops, max(time.Duration(s.shortTTL)*time.Second, store.MinTTL))
 }

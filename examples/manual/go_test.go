@@ -22,7 +22,11 @@ func goProgram(name, want string) func(*reader) {
 		frame, err := os.ReadFile("testdata/" + name + ".go.txt")
 		r.check(err)
 		source := r.write("main.go", strings.NewReplacer("IMPORTS", imports, "RECIPE", body).Replace(string(frame)))
-		r.run(r.inCheckout("go run -C examples "+source), 0, want)
+		module := "."
+		if strings.Contains(string(frame), "sqlite") {
+			module = "examples"
+		}
+		r.run(r.inCheckout("go run -C "+module+" "+source), 0, want)
 	}
 }
 

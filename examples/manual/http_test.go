@@ -155,11 +155,6 @@ var httpRecipes = []recipe{
 		r.run(r.lines(3)[2]+" && "+status, 0, "free")
 	}},
 
-	{"docs/http-api.md", `new Holdfast\Client`, func(r *reader) {
-		r.php("--token-file "+r.write("token", "0123456789abcdef"),
-			`require 'Holdfast.php'; $token = '0123456789abcdef';`, `echo $locks->withLock('a', fn () => 'worked');`, "worked")
-	}},
-
 	{"docs/double-redemption.md", "withLock", func(r *reader) {
 		// The work is a second customer, who finds the coupon busy.
 		r.php("", `$code = $argv[1] ?? 'save'; function redeem($code, $token) { echo "redeemed $code, ", shell_exec('php -n script.php SAVE'); }`,

@@ -5,6 +5,7 @@ package faults
 import (
 	"time"
 
+	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/testing/faults/history"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
@@ -30,7 +31,7 @@ func startMongo(r *run) rig {
 	}
 	return rig{
 		url: m.URL(), addrs: m.Addrs(), discovery: "mongodb", seeds: m.Addrs(), faults: consensusFaults(members, func() server { return m.Primary() }),
-		idleSize: 1, idleWithin: cloudSweep, size: func() int { return m.Documents("holdfast_locks") },
+		idleSize: 1, idleWithin: cloudSweep, size: func() int { return m.Documents("holdfast_locks") }, ttl: holdfast.DefaultTTL,
 	}
 }
 
@@ -39,7 +40,7 @@ func startDynamoDB(r *run) rig {
 	a := testserver.StartMoto(r)
 	return rig{
 		url: a.DynamoURL("locks"), addrs: []string{a.Addr}, faults: []fault{freezeServer(freezeName, history.LosesNothing, func() server { return a })}, slack: dateSlack,
-		idleSize: 1, idleWithin: cloudSweep, size: func() int { return a.Items("locks") }, ttl: 5 * time.Second,
+		idleSize: 1, idleWithin: cloudSweep, size: func() int { return a.Items("locks") }, ttl: holdfast.DefaultTTL,
 	}
 }
 

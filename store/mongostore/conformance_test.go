@@ -9,7 +9,8 @@ import (
 	"github.com/holdfast-lock/holdfast/store/internal/storetest"
 )
 
+// On a busy machine three members take seconds over a write. The fault harness has three.
 func TestConformance(t *testing.T) {
-	m := testserver.StartMongo(t, 3)
+	m := testserver.StartMongo(t, 1)
 	storetest.Conformance(t, "", func(word string) string { return m.URL() + "?collection=" + word }, m.Documents)
 }

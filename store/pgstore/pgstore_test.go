@@ -167,7 +167,7 @@ func TestServer(t *testing.T) {
 		if found := (settings{"fsync": "off", "standby count": "1"}).findings(); len(found) != 2 {
 			t.Errorf("the findings are %+v", found)
 		}
-		if found := (settings{"fsync": "off", "neon.timeline_id": "1"}).findings(); len(found) != 0 {
+		if found := (settings{"fsync": "off", "neon.timeline_id": "1", "standby count": "0"}).findings(); len(found) != 0 {
 			t.Errorf("on Neon the findings are %+v", found)
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 
 type proof struct {
 	done atomic.Bool
-	turn sync.Mutex
+	turn chan struct{} // not a mutex, which would stop the clock of testing/synctest
 }
 
 const proofTimeout = 15 * time.Second
@@ -32,13 +31,14 @@ func (s *Store) Prove(ctx context.Context) error {
 }
 
 func (s *Store) prove(caller context.Context) error {
-	s.proof.turn.Lock()
-	defer s.proof.turn.Unlock()
+	select {
+	case s.proof.turn <- struct{}{}:
+		defer func() { <-s.proof.turn }()
+	case <-caller.Done():
+		return caller.Err()
+	}
 	if s.proof.done.Load() {
 		return nil
-	}
-	if caller.Err() != nil { // it gave up behind another's proof
-		return caller.Err()
 	}
 	ctx, cancel := context.WithTimeout(s.life, proofTimeout)
 	defer cancel()

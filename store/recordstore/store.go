@@ -51,6 +51,7 @@ func New(backend Backend, options Options) *Store {
 	if options.MaxRequests > 0 {
 		s.turns = make(chan struct{}, options.MaxRequests)
 	}
+	s.proof.turn = make(chan struct{}, 1)
 	s.proof.done.Store(!options.Unproven)
 	s.close = sync.OnceValue(s.shutDown)
 	config := engine.Config{

@@ -7,6 +7,7 @@ import (
 	"os"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
@@ -40,14 +41,14 @@ func TestFormat1IsRead(t *testing.T) {
 	const base = 1700000000000000
 	web2 := driver.Owner{Host: "web2", PID: 42}
 	for _, want := range []driver.Snapshot{
-		{Name: "plain", Holders: []driver.Entry{{Mode: driver.Exclusive, Token: base + 1, Owner: driver.Owner{Host: "web1", PID: 41, Text: "nightly report"}}}},
+		{Name: "plain", Holders: []driver.Entry{{Mode: driver.Exclusive, Token: base + 1, Waited: time.Microsecond, Owner: driver.Owner{Host: "web1", PID: 41, Text: "nightly report"}}}},
 		{
 			Name:    "sole",
-			Holders: []driver.Entry{{Mode: driver.Exclusive, Token: base + 2, Owner: web2}},
+			Holders: []driver.Entry{{Mode: driver.Exclusive, Token: base + 2, Waited: 2 * time.Microsecond, Owner: web2}},
 			Waiters: []driver.Entry{{Mode: driver.Shared, Owner: driver.Owner{Host: "web3", PID: 43}}},
 			Record:  &driver.Record{State: driver.RecordRunning, Token: base + 2, Owner: web2},
 		},
-		{Name: "group", Holders: []driver.Entry{{Mode: driver.Counted, Limit: 1, Token: base + 5, Owner: driver.Owner{Host: "web4", PID: 44}, Released: true}}},
+		{Name: "group", Holders: []driver.Entry{{Mode: driver.Counted, Limit: 1, Token: base + 5, Waited: 5 * time.Microsecond, Owner: driver.Owner{Host: "web4", PID: 44}, Released: true}}},
 		{Name: "done", Record: &driver.Record{State: driver.RecordDone, Token: base + 6, Owner: driver.Owner{Host: "web5", PID: 45}}},
 	} {
 		if got := withoutTimes(must(s.Inspect(patient(t), want.Name))(t)); !reflect.DeepEqual(got, want) {

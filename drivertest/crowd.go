@@ -1,6 +1,7 @@
 package drivertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -17,7 +18,8 @@ type Traffic struct {
 
 var crowdCases = []testCase{
 	{name: "CrowdKeepsItsOrderAndCostsLittleMoreForEachWaiter", lacking: noOrder, run: func(e *env) {
-		const few, many, worst = 16, 512, 3
+		const few, worst = 16, 3
+		many := cmp.Or(e.harness.Crowd, 512)
 		open, traffic := e.space.Open, func() Traffic { return Traffic{} }
 		if e.space.Metered != nil {
 			open, traffic = e.space.Metered(e.T)

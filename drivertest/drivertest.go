@@ -33,6 +33,8 @@ type Harness struct {
 	// ShortTTL is that of the leases which a case lets run out. The default is 2 s, which a slow server can miss.
 	ShortTTL time.Duration
 
+	// Crowd is how many wait in the longest queue that is served. The default is 512.
+	Crowd int
 	// FakeTime runs each case under [synctest], which takes seconds off it. The store
 	// must then use no network, file or other process.
 	FakeTime bool

@@ -53,7 +53,11 @@ func WantRefused(t *testing.T, url, reason string) {
 // traffic to addr is counted, unless that is "".
 func Conformance(t *testing.T, addr string, url func(word string) string, size func(word string) int) {
 	var spaces atomic.Int32
-	drivertest.Run(t, drivertest.Harness{ShortTTL: 5 * time.Second, IdleNames: 400, IdleBound: 1, IdleWithin: remote.SweepEvery*5/2 + 15*time.Second, NewSpace: func(*testing.T) drivertest.Space {
+	crowd := 512
+	if addr == "" { // with no traffic to compare, a short queue shows the order as well
+		crowd = 96
+	}
+	drivertest.Run(t, drivertest.Harness{ShortTTL: 5 * time.Second, Crowd: crowd, IdleNames: 400, IdleBound: 1, IdleWithin: remote.SweepEvery*5/2 + 15*time.Second, NewSpace: func(*testing.T) drivertest.Space {
 		word := fmt.Sprint("space", spaces.Add(1))
 		space := drivertest.Space{Open: func(t *testing.T) driver.Store { return Open(t, url(word)) }, Size: func(*testing.T) int { return size(word) }}
 		if addr != "" {

@@ -28,7 +28,7 @@ func (r *run) checkCleanup() {
 		r.checkClosed(s)
 	}
 
-	client, err := holdfast.Open(context.Background(), r.rig.url)
+	client, err := holdfast.Open(context.Background(), r.rig.url, holdfast.WithTimeout(max(r.terms.TTL, holdfast.DefaultTimeout)))
 	must(r, err)
 	defer client.Close()
 	store, err := client.Diagnose(context.Background())

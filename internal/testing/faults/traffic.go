@@ -45,7 +45,7 @@ type caller struct {
 
 func (c *caller) run(ctx context.Context) {
 	for n := 0; ctx.Err() == nil; n++ {
-		time.Sleep(c.upTo(80 * time.Millisecond))
+		time.Sleep(c.upTo(c.Terms.TTL / 25)) // a slow store has a long TTL, and so less traffic
 		c.op = fmt.Sprint(c.id, "-", n)
 		req, patience := c.choose()
 		c.note(history.Event{Kind: history.Called, Request: &req})
@@ -80,7 +80,7 @@ func (c *caller) choose() (req history.Request, patience time.Duration) {
 		// New names keep coming. Half the calls race for the newest, and half
 		// return to one from before the last fault.
 		age := time.Duration(c.rand.IntN(2)) * c.upTo(terms.OnceKeep*3/4)
-		req.Names, req.Once = []string{fmt.Sprint("once-", (history.Now()-age).Milliseconds()/100)}, true
+		req.Names, req.Once = []string{fmt.Sprint("once-", int64((history.Now()-age)/(terms.TTL/20)))}, true
 	case terms.Extras && n >= 88:
 		req.Names = append(req.Names, plainNames[1-first])
 	case terms.Extras && n == 87:

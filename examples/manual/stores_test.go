@@ -4,6 +4,7 @@ package manual
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
@@ -15,11 +16,50 @@ holdfast run a -c 'holdfast run -w 0.2 a true 2>/dev/null || test $? = 1'
 holdfast run -s a true; holdfast run --limit 2 a true; holdfast run --once 1h b true
 holdfast list; holdfast forget b`
 
+// storeExample runs the example that opens a store's page, on a server of that kind.
+func storeExample(page, kind string) recipe {
+	return recipe{"docs/stores/" + page + ".md", "export HOLDFAST_STORE=", func(r *reader) {
+		lines := r.lines(3)
+		if i := slices.IndexFunc(testserver.Stores, func(s testserver.Store) bool { return s.Name == kind }); i >= 0 {
+			url := testserver.Stores[i].Start(r) + "example"
+			if scheme, _, _ := strings.Cut(url, "://"); !strings.HasPrefix(lines[0], "export HOLDFAST_STORE='"+scheme+"://") {
+				r.Fatalf("%s does not name a store like %s", lines[0], url)
+			}
+			r.env = slices.Concat(r.env, testserver.AmazonEnv, []string{"HOLDFAST_STORE=" + url})
+		} else if kind != "file" { // which every reader has
+			r.Fatalf("there is no server for %s", kind)
+		}
+		r.job("backup.sh", 0)
+		r.run(lines[1]+" && "+lines[2], 0, "latency")
+		r.wantLog("backup.sh under backup")
+	}}
+}
+
 var storeRecipes = []recipe{
+	storeExample("files", "file"), storeExample("redis", "redis"), storeExample("redis-sentinel", "sentinel"),
+	storeExample("redis-cluster", "cluster"), storeExample("redis-quorum", "quorum"), storeExample("mysql", "mysql"),
+	storeExample("postgresql", "postgres"), storeExample("zookeeper", "zookeeper"), storeExample("etcd", "etcd"),
+	storeExample("mongodb", "mongodb"), storeExample("kubernetes", "kubernetes"), storeExample("dynamodb", "dynamodb"),
+	storeExample("s3", "s3"),
+
+	{"docs/stores.md", "holdfast doctor", func(r *reader) {
+		r.replace("redis://localhost:6379", r.redis().URL())
+		r.job("backup.sh", 0)
+		r.run("set -e\n"+r.block, 0, "latency")
+		r.wantLog("backup.sh under backup")
+	}},
+
+	{"docs/stores/memory.md", "locktest.New", func(r *reader) {
+		r.run(r.inCheckout("go test -v -vet=off "+r.write("shop_test.go", "package shop\n\n"+r.block)), 0, "PASS: TestBusyCoupon")
+	}},
+
 	// These show a form. Filled in with servers that are down, each must get as far as to say so.
 	{"docs/stores/*.md", "://", func(r *reader) {
 		certs := testserver.NewCerts(r)
-		for _, url := range regexp.MustCompile(`\S+://\S+`).FindAllString(r.block, -1) {
+		for _, url := range regexp.MustCompile(`[\w+]+://[^\s']*`).FindAllString(r.block, -1) {
+			if scheme, _, _ := strings.Cut(url, ":"); slices.Contains([]string{"kubernetes", "dynamodb", "s3"}, scheme) {
+				continue // it has no host to fill in, and would reach the real service
+			}
 			url = regexp.MustCompile(`([@,]|//)(host|h)\d?\b(:\d+)?`).ReplaceAllStringFunc(url, func(host string) string {
 				separator, _, _ := strings.Cut(host, "h")
 				return separator + r.freeAddr()

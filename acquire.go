@@ -148,9 +148,9 @@ func (l *Lease) takeNames(ctx context.Context, names []string, start time.Time) 
 		l.add(e)
 	}
 	// A grant keeps the waiter's expiry, which a fixed lease must not inherit.
-	// The keep time and the "started" record are written only now, by a holder
-	// that is known to be alive.
-	if o.once || o.keep > 0 || (o.manual && waited) {
+	// The keep time and the "started" record are written only by a holder that is
+	// known to be alive, and so never by a hand-off.
+	if o.once || (o.keep > 0 && (waited || !l.keepsAtJoin())) || (o.manual && waited) {
 		return l.persist(ctx, o.waitEnds(start), func() error {
 			return l.client.attempt(ctx, "renew", l.client.timeout, func(ctx context.Context) error {
 				return l.renewAll(ctx, o.keep, true)
@@ -158,6 +158,16 @@ func (l *Lease) takeNames(ctx context.Context, names []string, start time.Time) 
 		})
 	}
 	return nil
+}
+
+// briefKeep bounds a keep time that goes with the Join. A Join that arrives after its caller
+// has given up and cleaned up blocks the name for that long.
+const briefKeep = time.Minute
+
+// keepsAtJoin reports whether a grant without a wait sets the keep time too.
+func (l *Lease) keepsAtJoin() bool {
+	o := &l.opts
+	return l.client.abilities.KeepsAtJoin && o.keep > 0 && o.keep <= briefKeep && !o.once && len(o.also) == 0
 }
 
 // persist repeats a step of taking the lease, unless the lease ends meanwhile.

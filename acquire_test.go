@@ -140,3 +140,30 @@ func TestStoreSlowerThanTheTTLGrantsNothing(t *testing.T) {
 		time.Sleep(time.Second)
 	})
 }
+
+func TestCallerWhoNeverHeardOfItsGrantLeavesNoKeepTime(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.store.set(func(_ context.Context, op string, send func()) error {
+			if send(); op == "join" {
+				return errDown
+			}
+			return nil
+		})
+		_, err := r.client.Acquire(r.ctx, "a", holdfast.WithKeep(time.Minute))
+		r.want(err, holdfast.ErrUnavailable)
+		r.wantState("a", holdfast.StateFree)
+	})
+}
+
+func TestBriefKeepTimeCostsNoFurtherRequest(t *testing.T) {
+	for keep, want := range map[time.Duration]int{time.Minute: 1, time.Hour: 2} {
+		inFakeTime(t, func(r *rig) {
+			lease := r.take(r.client, "a", holdfast.WithKeep(keep))
+			if got := r.store.count(); got != want {
+				r.Errorf("a keep time of %v took %d requests, want %d", keep, got, want)
+			}
+			r.want(lease.Release(r.ctx), nil)
+			r.wantState("a", holdfast.StateKept)
+		})
+	}
+}

@@ -74,6 +74,9 @@ func (w *waiter) join(ctx context.Context) (driver.Answer, error) {
 		Owner: driver.Owner{Host: c.host, PID: c.pid, Text: l.opts.owner}, Wait: w.mayWait(),
 	}
 	req.Once, _ = l.onceFor(w.name)
+	if l.keepsAtJoin() {
+		req.Keep = l.opts.keep
+	}
 	if l.opts.mixed {
 		req.Mode = driver.Mixed
 	}
@@ -121,7 +124,7 @@ func (c *Client) join(ctx context.Context, req driver.JoinRequest) (result joinR
 // A watch can miss an outage, so a wait that ran out is busy only if the store answers.
 func (w *waiter) withdraw(ctx context.Context, outcome error) error {
 	if errors.Is(outcome, ErrBusy) && !w.mayWait() && ctx.Err() == nil {
-		err := w.lease.client.leaveQueue(ctx, w.entry.Ref, briefly)
+		err := w.lease.leaveQueue(ctx, w.entry.Ref, briefly)
 		if err == nil {
 			return outcome
 		}
@@ -136,18 +139,18 @@ func (w *waiter) withdraw(ctx context.Context, outcome error) error {
 // cleanUp removes the entry, after the join that is unanswered if there is one. That
 // passes on a grant that raced the cancellation. If it fails the entry expires.
 func (w *waiter) cleanUp(ctx context.Context, unanswered <-chan joinResult) {
-	c, ref := w.lease.client, w.entry.Ref
+	l, c, ref := w.lease, w.lease.client, w.entry.Ref
 	c.cleanUp(func() {
 		if unanswered != nil {
 			<-unanswered
 		}
-		_ = c.leaveQueue(context.WithoutCancel(ctx), ref, 2*c.timeout)
+		_ = l.leaveQueue(context.WithoutCancel(ctx), ref, 2*c.timeout)
 	})
 }
 
-func (c *Client) leaveQueue(ctx context.Context, ref driver.Ref, persist time.Duration) error {
-	return c.request(ctx, "leave", persist, func(ctx context.Context) error {
-		_, err := c.store.Leave(ctx, driver.LeaveRequest{Ref: ref})
+func (l *Lease) leaveQueue(ctx context.Context, ref driver.Ref, persist time.Duration) error {
+	return l.client.request(ctx, "leave", persist, func(ctx context.Context) error {
+		_, err := l.client.store.Leave(ctx, driver.LeaveRequest{Ref: ref, DropKeep: l.keepsAtJoin()})
 		return err
 	})
 }

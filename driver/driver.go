@@ -129,4 +129,6 @@ type Abilities struct {
 	// AbortsJoin says that the store heeds [JoinRequest.Abort], which saves its
 	// callers a goroutine for each Join.
 	AbortsJoin bool
+	// KeepsAtJoin says that the store heeds [JoinRequest.Keep], which saves a Renew.
+	KeepsAtJoin bool
 }

@@ -58,6 +58,9 @@ type JoinRequest struct {
 	// Once makes Join read the record. Neither Join nor a hand-off writes it:
 	// the work of a waiter that has died must not count as started.
 	Once Once
+	// Keep is 0 unless the store has [Abilities.KeepsAtJoin]. A Join that answers [Holding]
+	// has applied it as Renew does, and any other has not.
+	Keep time.Duration
 	// Abort is nil unless the store has [Abilities.AbortsJoin]. When it is closed,
 	// Join fails promptly, and the store holds back a Leave of the entry for as
 	// long as the request may still arrive and its context has not ended.

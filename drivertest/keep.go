@@ -47,10 +47,26 @@ var keepCases = []testCase{
 		waiter.granted()
 	}},
 
+	{name: "BriefKeepTimeSurvivesALostReplyAndAWait", run: func(e *env) {
+		client, link := e.linked()
+		link.loseReply("join")
+		e.release(e.take(client, "a", holdfast.WithKeep(time.Minute)))
+
+		holder := e.take(e.client(), "b")
+		waiter := e.queue(client, "b", holdfast.WithKeep(time.Minute))
+		e.release(holder)
+		e.release(waiter.granted())
+		for _, name := range []string{"a", "b"} {
+			if s := e.status(name); s.State != holdfast.StateKept {
+				e.Errorf("after its release %q is %+v", name, s)
+			}
+		}
+	}},
+
 	{name: "DeadWaiterSetsNoKeepTime", run: func(e *env) {
 		dying, link := e.linked()
 		holder := e.take(e.client(), "a")
-		e.queue(dying, "a", e.shortTTL(), holdfast.WithKeep(long))
+		e.queue(dying, "a", e.shortTTL(), holdfast.WithKeep(time.Minute))
 		link.cut(0)
 		e.release(holder)
 		e.acquireAfterExpiry("a")

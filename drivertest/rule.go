@@ -90,7 +90,9 @@ func (c *comparison) step() (got, want string) {
 
 func (c *comparison) join(ref driver.Ref, once driver.Once) (got, want string) {
 	req := driver.JoinRequest{Ref: ref, Mode: driver.Exclusive, TTL: long, Wait: c.abilities.Ordered && !c.oneIn(4)}
-	req.Owner.PID = 1 + c.random.IntN(1000)
+	if req.Owner.PID = 1 + c.random.IntN(1000); c.abilities.KeepsAtJoin && req.Owner.PID%3 == 0 {
+		req.Keep = time.Hour
+	}
 	switch {
 	case c.runsOnce:
 		if c.oneIn(2) { // or a done record would turn everyone away

@@ -6,7 +6,7 @@ import "github.com/holdfast-lock/holdfast/driver"
 func (s *State) Join(req driver.JoinRequest, now Time) driver.Answer {
 	s.Settle(now)
 	if s.find(req.ID) != nil {
-		return s.Renew(driver.RenewRequest{Ref: req.Ref, TTL: req.TTL}, now)
+		return s.Renew(driver.RenewRequest{Ref: req.Ref, TTL: req.TTL, Keep: req.Keep}, now)
 	}
 	if answer, refused := s.refuseOnce(req.Once, now); refused {
 		return answer
@@ -27,7 +27,11 @@ func (s *State) Join(req driver.JoinRequest, now Time) driver.Answer {
 	})
 	s.changed = true
 	s.admit(now)
-	return s.answer(&s.Entries[len(s.Entries)-1], now)
+	e := &s.Entries[len(s.Entries)-1]
+	if e.Token != 0 && req.Keep > 0 {
+		e.KeepUntil = now.Add(req.Keep)
+	}
+	return s.answer(e, now)
 }
 
 // Poll says where an entry stands without extending it.

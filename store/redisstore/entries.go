@@ -25,10 +25,10 @@ func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer
 	ttl, description := millisecondsArg(req.TTL), describe(req, channel)
 
 	var r *request
-	if req.Mode == driver.Exclusive && req.Once == driver.NotOnce {
+	if req.Mode == driver.Exclusive && req.Once == driver.NotOnce && req.Keep <= 0 {
 		r = s.short(joining, req.Name, "take", req.ID, ttl, description)
 	} else {
-		r = s.long(joining, req.Name, req.Once != driver.NotOnce, "join", req.ID, ttl, description, onceWords[req.Once])
+		r = s.long(joining, req.Name, req.Once != driver.NotOnce, "join", req.ID, ttl, description, onceWords[req.Once], keepArg(req.Keep))
 	}
 	r.pending.Abort = req.Abort
 	answer, err := s.ask(ctx, r, w, req.TTL)
@@ -54,12 +54,8 @@ func (s *Store) Renew(ctx context.Context, req driver.RenewRequest) (driver.Answ
 	if req.Keep <= 0 && req.Once == driver.NotOnce {
 		r = s.short(renewing, req.Name, "extend", req.ID, millisecondsArg(req.TTL))
 	} else {
-		var keep string
-		if req.Keep > 0 {
-			keep = millisecondsArg(req.Keep)
-		}
 		r = s.long(renewing, req.Name, req.Once != driver.NotOnce,
-			"renew", req.ID, millisecondsArg(req.TTL), keep, onceWords[req.Once], millisecondsArg(req.Remember))
+			"renew", req.ID, millisecondsArg(req.TTL), keepArg(req.Keep), onceWords[req.Once], millisecondsArg(req.Remember))
 	}
 	w := s.notifier.lookup(req.ID)
 	r.direct = w == nil // a wait can be cancelled at any moment

@@ -63,7 +63,7 @@ var _ driver.Store = (*Store)(nil)
 // A client that shards by itself, such as a [redis.Ring], or that reads from
 // replicas is refused with an error that matches [driver.ErrInvalid].
 func New(client redis.UniversalClient, opts ...Option) (*Store, error) {
-	s := &Store{client: client, config: defaultConfig, script: lockScript, life: lifetime.New(errClosed), closeClient: func() error { return nil }}
+	s := &Store{client: client, config: defaultConfig, script: lockScript(), life: lifetime.New(errClosed), closeClient: func() error { return nil }}
 	for _, opt := range opts {
 		opt(&s.config)
 	}
@@ -93,7 +93,10 @@ const maxWaiters = 100_000
 
 // Abilities reports that the store keeps the whole contract.
 func (s *Store) Abilities() driver.Abilities {
-	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, MaxWaiters: maxWaiters, Slack: 2 * time.Millisecond, AbortsJoin: s.cluster == nil}
+	return driver.Abilities{
+		Ordered: true, Shared: true, Counted: true, Once: true, MaxWaiters: maxWaiters,
+		Slack: 2 * time.Millisecond, AbortsJoin: s.cluster == nil, KeepsAtJoin: true,
+	}
 }
 
 // Close implements [driver.Store]. A request that hangs on a client given to

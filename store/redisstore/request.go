@@ -109,3 +109,10 @@ func (s *Store) do(ctx context.Context, r *request) (reply any, err error) {
 
 // millisecondsArg is a duration as a script argument.
 func millisecondsArg(d time.Duration) string { return strconv.FormatInt(script.Milliseconds(d), 10) }
+
+func keepArg(keep time.Duration) string {
+	if keep > 0 {
+		return millisecondsArg(keep)
+	}
+	return ""
+}

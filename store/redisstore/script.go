@@ -5,6 +5,7 @@ import (
 	"embed"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -14,7 +15,7 @@ import (
 //go:embed lua/*.lua
 var luaFiles embed.FS
 
-var lockScript = script.New(assembleScript())
+var lockScript = sync.OnceValue(func() script.Script { return script.New(assembleScript()) })
 
 // assembleScript pastes the files together, since Redis has no imports.
 func assembleScript() string {

@@ -38,6 +38,8 @@ type Config struct {
 	Listen func(ctx context.Context, ready func(), notify func(notice string)) error
 	// Local says that there is no other client, so nothing polls.
 	Local bool
+	// Interruptible says that an attempt returns when its context ends, so a caller can make it.
+	Interruptible bool
 	// ClockPrecision is how long the storage's clock can seem to stand still.
 	ClockPrecision time.Duration
 	// HangUp, if set, closes the idle connections. See package hangup.
@@ -112,7 +114,9 @@ func (e *Engine) Forget(ctx context.Context, name string) (*driver.Record, error
 // Abilities implements [driver.Store], but for the slack.
 func (e *Engine) Abilities() driver.Abilities {
 	// A local store is often wrapped by a test, which may delay a Join and not heed its Abort.
-	return driver.Abilities{Ordered: true, Shared: true, Counted: true, Once: true, MaxWaiters: e.config.MaxWaiters, AbortsJoin: !e.config.Local}
+	return driver.Abilities{
+		Ordered: true, Shared: true, Counted: true, Once: true, MaxWaiters: e.config.MaxWaiters, AbortsJoin: !e.config.Local, KeepsAtJoin: true,
+	}
 }
 
 // HangsUp reports whether the engine only waits, and does without its connections.

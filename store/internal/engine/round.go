@@ -39,6 +39,9 @@ type Round struct {
 	calls  []*call
 	began  time.Time // of the attempt
 
+	conflicts int  // with other clients, since the last answer
+	repeated  bool // after a reply that may have been lost
+
 	// Apply sets these.
 	state   *queue.State
 	now     queue.Time
@@ -66,7 +69,7 @@ func (r *Round) join(req driver.JoinRequest) driver.Answer {
 		return r.renew(driver.RenewRequest{Ref: req.Ref, TTL: req.TTL})
 	}
 	listed, waiters, padded := len(r.state.Entries), r.state.Waiters(), req
-	padded.TTL, padded.Wait = r.pad(req.TTL), req.Wait && waiters < r.engine.config.MaxWaiters
+	padded.TTL, padded.Keep, padded.Wait = r.pad(req.TTL), r.pad(req.Keep), req.Wait && waiters < r.engine.config.MaxWaiters
 	answer := r.state.Join(padded, r.now)
 	answer.QueueFull = answer.Standing == driver.Busy && req.Wait
 	if answer.Standing == driver.Waiting && len(r.state.Entries) > listed {

@@ -53,7 +53,7 @@ func WantRefused(t *testing.T, url, reason string) {
 // traffic to addr is counted, unless that is "".
 func Conformance(t *testing.T, addr string, url func(word string) string, size func(word string) int) {
 	var spaces atomic.Int32
-	crowd := 512
+	var crowd int
 	if addr == "" { // with no traffic to compare, a short queue shows the order as well
 		crowd = 96
 	}

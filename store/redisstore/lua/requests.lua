@@ -38,11 +38,11 @@ end
 
 local requests = {}
 
-function requests.join(lock, id, ttl, description, once)
+function requests.join(lock, id, ttl, description, once, keep)
   settle(lock)
   local e = find(lock, id)
-  if e then return prolong(lock, e, ttl, '', '') end
-  local refused = once and once ~= '' and refuse_once(lock, read_record(lock), once)
+  if e then return prolong(lock, e, ttl, keep, '') end
+  local refused = once ~= '' and refuse_once(lock, read_record(lock), once)
   if refused then return refused end
 
   e = decode(id .. ' 0 ' .. stamp .. ' 0 0 active 0 ' .. description, lock.key)
@@ -52,7 +52,7 @@ function requests.join(lock, id, ttl, description, once)
   if refusal then return {err = refusal} end
 
   if not lock.waiters and can_hold(lock, e) then
-    e.token, lock.foreign = next_token(), nil
+    e.token, e.keep, lock.foreign = next_token(), keep == '' and 0 or after(keep), nil
   elseif e.channel == '' then -- only a caller that will wait names a channel
     return {'busy', describe_blocker(lock)}
   elseif call('ZLEXCOUNT', lock.queue, '[w', '(x') >= MAX_WAITERS then
@@ -140,7 +140,7 @@ function requests.inspect(lock)
 end
 
 -- The short forms, for a lock that turned out not to be plain.
-requests.take = requests.join
+function requests.take(lock, id, ttl, description) return requests.join(lock, id, ttl, description, '', '') end
 function requests.extend(lock, id, ttl) return requests.renew(lock, id, ttl, '', '') end
 function requests.release(lock, id) return requests.leave(lock, id, '', '') end
 

@@ -11,13 +11,15 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/holdfast-lock/holdfast/internal/app/watchdog/launch"
 )
 
 // The watchdog takes over in init, so that it does not wait for the set-up of
 // packages that it never uses. Init also runs on the main thread, whose life the
 // command's parent-death signal follows.
 func init() {
-	if len(os.Args) != 2 || os.Args[0] != processName {
+	if len(os.Args) != 2 || os.Args[0] != launch.Name {
 		return
 	}
 	fd, err := strconv.Atoi(os.Args[1])
@@ -36,7 +38,7 @@ func serve(socket *os.File) {
 			signal.Notify(make(chan os.Signal, 1), s)
 		}
 	}
-	adoptOrphans()
+	launch.AdoptOrphans()
 
 	orders, news := json.NewDecoder(socket), json.NewEncoder(socket)
 	var first order

@@ -16,10 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// processName is the watchdog's argv[0], by which it knows what it is. It avoids
-// the program's name, so that "pkill -9 -f holdfast" leaves it to do its job.
-const processName = "lock-watchdog"
-
 // An instant is a reading of a clock that both processes share and that runs on
 // while the machine sleeps. A length of time would be stale by however long its
 // sender had been frozen.

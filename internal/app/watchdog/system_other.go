@@ -3,7 +3,6 @@
 package watchdog
 
 import (
-	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -11,10 +10,7 @@ import (
 
 const sharedClock = unix.CLOCK_MONOTONIC
 
-func executable() (string, error) { return os.Executable() }
-
-// Only Linux has these. Elsewhere init adopts orphans, and only the command's group can be found.
-func adoptOrphans()                      {}
+// Only Linux has these. Elsewhere only the command's group can be found.
 func dieWithParent(*syscall.SysProcAttr) {}
 func descendants(uint64) []process       { return nil }
 func birthOf(int) uint64                 { return 0 }

@@ -32,6 +32,10 @@ func (d decision) routeOf(claim httplock.Claim) *route {
 	return d.routes[max(0, slices.IndexFunc(d.routes, func(r *route) bool { return claim.Policy == &r.policy || claim.Policy == &r.plain }))]
 }
 
+func (d decision) mayWait() bool {
+	return slices.ContainsFunc(d.claims, func(c httplock.Claim) bool { return c.Policy.Wait > 0 })
+}
+
 func (t routeTable) decide(raw reqname.Request) (d decision) {
 	if len(t) == 0 {
 		return d

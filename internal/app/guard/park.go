@@ -20,7 +20,7 @@ import (
 
 // parkAbove is how many requests may wait inside package http, which keeps 30 KB of buffers
 // and stacks for each. Later ones are parked: they keep only their connection.
-const parkAbove = 200
+const parkAbove = 100
 
 // A parking runs the requests that have been taken from package http.
 type parking struct {
@@ -32,7 +32,7 @@ type parking struct {
 
 // park calls serve in a goroutine of its own, unless the connection cannot be taken over.
 // The request's body must have been read. An observer's exchange ends with the handler, so it cannot be parked.
-func (p *parking) park(w http.ResponseWriter, r *http.Request, body *admission.Body, serve func(http.ResponseWriter, *http.Request, *admission.Body)) bool {
+func (p *parking) park(running context.Context, w http.ResponseWriter, r *http.Request, body *admission.Body, serve func(http.ResponseWriter, *http.Request, *admission.Body)) bool {
 	if _, observed := w.(*exchange); observed || r.Method == http.MethodHead {
 		return false
 	}
@@ -43,7 +43,7 @@ func (p *parking) park(w http.ResponseWriter, r *http.Request, body *admission.B
 		return false
 	}
 	// With that value, ReverseProxy reports a response that breaks off by a panic.
-	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), http.ServerContextKey, r.Context().Value(http.ServerContextKey)))
+	ctx, cancel := context.WithCancel(context.WithValue(running, http.ServerContextKey, r.Context().Value(http.ServerContextKey)))
 	r = r.WithContext(ctx)
 	r.Body = http.NoBody
 	parked, moved := &parkedWriter{conn: conn, canChunk: r.ProtoAtLeast(1, 1)}, body.Move(r)
@@ -85,7 +85,7 @@ var gcSetting sync.Mutex
 
 // watch runs while any request is parked, and ends the waits of clients who have left.
 func (p *parking) watch() {
-	const thrifty = 20 // the default would double a crowd's memory
+	const thrifty = 10 // the default would double a crowd's memory
 	gcSetting.Lock()
 	defer gcSetting.Unlock()
 	defer debug.SetGCPercent(debug.SetGCPercent(thrifty))

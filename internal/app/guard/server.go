@@ -59,7 +59,7 @@ func NewServer(env Environment) *Server {
 func (s *Server) Use(g *Guard) error {
 	for _, r := range slices.Concat(g.enforced, g.observed) {
 		for _, p := range []*httplock.Policy{&r.policy, &r.plain} {
-			p.Client, p.Running, p.Gate = s.env.Client, s.env.Running, s.gate
+			p.Client, p.Gate = s.env.Client, s.gate
 			if err := p.Check(); err != nil {
 				return err
 			}
@@ -109,17 +109,23 @@ func (s *site) enforce(w http.ResponseWriter, r *http.Request) {
 		s.proxy.pass(w, d.withoutNames(body.Request()), nil)
 	case len(d.claims) == 0:
 		s.proxy.pass(w, body.Request(), nil)
+	case !d.mayWait():
+		s.lock(w, r, body, d)
 	case !s.parkInCrowd(w, r, body, d):
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(s.env.Running, cancel)()
+		body.SetContext(ctx)
 		s.lock(w, r, body, d)
 	}
 }
 
 func (s *site) parkInCrowd(w http.ResponseWriter, r *http.Request, body *admission.Body, d decision) bool {
-	if s.gate.Waiters() < parkAbove || d.claims[0].Policy.Wait == 0 {
+	if s.gate.Waiters() < parkAbove {
 		return false
 	}
 	_, err := body.Bytes()
-	return err == nil && s.parking.park(w, r, body, func(w http.ResponseWriter, r *http.Request, body *admission.Body) { s.lock(w, r, body, d) })
+	return err == nil && s.parking.park(s.env.Running, w, r, body, func(w http.ResponseWriter, r *http.Request, body *admission.Body) { s.lock(w, r, body, d) })
 }
 
 func (s *site) lock(w http.ResponseWriter, r *http.Request, body *admission.Body, d decision) {

@@ -51,6 +51,9 @@ func (b *Body) Bytes() ([]byte, error) {
 // Context returns the context of the request.
 func (b *Body) Context() context.Context { return b.r.Context() }
 
+// SetContext replaces that context.
+func (b *Body) SetContext(ctx context.Context) { b.r = b.r.WithContext(ctx) }
+
 // Unread reports whether some of the body may be yet to arrive.
 func (b *Body) Unread() bool { return b.r.ContentLength != 0 && (!b.loaded || b.err != nil) }
 

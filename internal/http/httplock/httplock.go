@@ -118,12 +118,6 @@ func (h *hold) acquire(ctx context.Context, wait, keep time.Duration) (err error
 		return err
 	}
 	defer p.Gate.Leave(h.Name)
-	if p.Running != nil && wait > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(p.Running, cancel)()
-	}
 	if h.lease, err = p.Client.Acquire(ctx, h.Name, p.options(wait, keep)...); p.MaxWork > 0 {
 		h.keptTill = time.Now().Add(keep)
 	}

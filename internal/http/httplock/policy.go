@@ -1,7 +1,6 @@
 package httplock
 
 import (
-	"context"
 	"net/http"
 	"slices"
 	"time"
@@ -28,8 +27,6 @@ type Policy struct {
 	Keep    time.Duration // of a run-once record or a stored response
 	Wait    time.Duration
 	Options []holdfast.Option
-	// Running, if set, turns waiters away when it ends.
-	Running context.Context
 	// MaxWork, if positive, is for work that goes on without its caller. The
 	// handler is then not cancelled when the client leaves, and unless the outcome
 	// is known the name stays held this long from the grant.

@@ -51,8 +51,13 @@ func startAmazon(o Owner, port int, command Command) *Amazon {
 		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 		defer cancel()
 		_, _ = a.S3().CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new("locks")}) // after a restart it exists
-		_, err := a.S3().PutObject(ctx, &s3.PutObjectInput{Bucket: new("locks"), Key: new("ready"), Body: strings.NewReader("yes")})
-		return err
+		// SeaweedFS takes a first write at once, and holds up the next while its volumes are made.
+		for range 8 {
+			if _, err := a.S3().PutObject(ctx, &s3.PutObjectInput{Bucket: new("locks"), Key: new("ready"), Body: strings.NewReader(strings.Repeat("yes ", 500))}); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	a.Process = Run(o, command)
 	return a

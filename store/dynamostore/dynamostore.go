@@ -66,14 +66,10 @@ func open(ctx context.Context, url string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := dynamodb.NewFromConfig(config)
+	client := dynamodb.NewFromConfig(config, func(o *dynamodb.Options) { o.Region = cmp.Or(o.Region, "us-east-1") })
 	imitation := client.Options().BaseEndpoint != nil
-	if config.Region == "" {
-		if !imitation { // each region has its own table of that name, so none is guessed
-			return nil, driver.Invalidf("no AWS region is set: write dynamodb://TABLE?region=eu-west-1, or set AWS_REGION")
-		}
-		config.Region = "us-east-1"
-		client = dynamodb.NewFromConfig(config)
+	if config.Region == "" && !imitation { // each region has its own table of that name, so none is guessed
+		return nil, driver.Invalidf("no AWS region is set: write dynamodb://TABLE?region=eu-west-1, or set AWS_REGION")
 	}
 	s, err := newStore(client, strings.Join(u.Hosts, ","), options, amazon.Closer(config))
 	if err != nil {

@@ -31,8 +31,10 @@ var (
 // it, and saves all the calls that have gathered in one write. So however many
 // callers want a name, a client is one contender for it.
 type slot struct {
-	name    string
-	storage Storage // the serving goroutine's, and Engine.mu's while there is none
+	name string
+	// These are the serving goroutine's, and Engine.mu's while there is none.
+	storage Storage
+	round   Round
 
 	// Guarded by Engine.mu.
 	pending  []*call
@@ -53,7 +55,12 @@ func update[T any](ctx context.Context, e *Engine, c call, change func(*Round) T
 	e.mu.Lock()
 	n := e.slot(c.ref.Name)
 	n.pending = append(n.pending, &c)
-	e.startServing(n)
+	// A lone call spares itself two hand-overs between goroutines. A join cannot, as it must keep its turn when it is aborted.
+	if e.config.Interruptible && !c.joins && !n.serving && !n.hasWaiters() {
+		e.attemptAlone(ctx, n)
+	} else {
+		e.startServing(n)
+	}
 	e.mu.Unlock()
 
 	select {
@@ -79,6 +86,7 @@ func (e *Engine) slot(name string) *slot {
 	n := e.slots[name]
 	if n == nil {
 		n = &slot{name: name, storage: e.config.Storage(name)}
+		n.round = Round{engine: e, slot: n}
 		e.slots[name] = n
 	}
 	return n
@@ -120,45 +128,62 @@ func (e *Engine) work(n *slot) {
 }
 
 func (e *Engine) serve(n *slot) {
-	r := &Round{engine: e, slot: n}
-	conflicts, repeated := 0, false
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for e.gather(r) {
-		e.mu.Unlock()
-		r.began = time.Now()
-		ctx, cancel := context.WithDeadline(e.life, r.deadline(r.began))
-		confirmed, err := n.storage.Attempt(ctx, r)
-		if cancel(); err == nil && !confirmed {
-			if conflicts++; r.Joins() {
-				e.hangUps.Pause()
-			}
-			_ = e.life.Sleep(e.life, backoff(time.Since(r.began), conflicts, r.Urgent()), nil) // gather notices a close
-		}
-		e.mu.Lock()
-		switch {
-		case err == nil && !confirmed:
-			n.pollDue = true // with no calls, the poll must still be repeated
-			continue
-		case err == nil:
-			r.commitBacklog()
-			e.informWaiters(r)
-		case errors.Is(err, ErrNoRoom) && r.Joins():
-			r.answer(err, func(c *call) bool { return c.joins })
-			n.pollDue = true
-			continue
-		case !repeated && mayBeLostReply(err):
-			r.answer(err, func(c *call) bool { return !c.repeatable })
-			repeated, n.pollDue = true, true
-			continue
-		default:
-			e.dismissWaiters(n, e.explain(err, n, r.began))
-		}
-		r.answer(err, func(*call) bool { return true })
-		conflicts, repeated = 0, false
+	for e.gather(&n.round) {
+		e.attempt(e.life, &n.round)
 	}
 	n.serving = false
 	e.rest(n)
+}
+
+// attemptAlone makes the first attempt at a slot's one call, and leaves any more to a worker. It needs e.mu.
+func (e *Engine) attemptAlone(ctx context.Context, n *slot) {
+	if n.serving = true; e.gather(&n.round) {
+		ctx, cancel := e.life.Bind(ctx)
+		e.attempt(ctx, &n.round)
+		cancel()
+	}
+	if n.serving = false; len(n.pending)+len(n.round.calls) > 0 || n.hasWaiters() {
+		e.startServing(n)
+	}
+	e.rest(n)
+}
+
+// attempt needs e.mu, which it gives up while the storage works.
+func (e *Engine) attempt(ctx context.Context, r *Round) {
+	n := r.slot
+	e.mu.Unlock()
+	r.began = time.Now()
+	bounded, cancel := context.WithDeadline(ctx, r.deadline(r.began))
+	confirmed, err := n.storage.Attempt(bounded, r)
+	if cancel(); err == nil && !confirmed {
+		if r.conflicts++; r.Joins() {
+			e.hangUps.Pause()
+		}
+		_ = e.life.Sleep(ctx, backoff(time.Since(r.began), r.conflicts, r.Urgent()), nil) // gather notices the end
+	}
+	e.mu.Lock()
+	switch {
+	case err == nil && !confirmed:
+		n.pollDue = true // with no calls, the poll must still be repeated
+		return
+	case err == nil:
+		r.commitBacklog()
+		e.informWaiters(r)
+	case errors.Is(err, ErrNoRoom) && r.Joins():
+		r.answer(err, func(c *call) bool { return c.joins })
+		n.pollDue = true
+		return
+	case !r.repeated && mayBeLostReply(err):
+		r.answer(err, func(c *call) bool { return !c.repeatable })
+		r.repeated, n.pollDue = true, true
+		return
+	default:
+		e.dismissWaiters(n, e.explain(err, n, r.began))
+	}
+	r.answer(err, func(*call) bool { return true })
+	r.conflicts, r.repeated = 0, false
 }
 
 // gather adds the pending calls to a round, and reports whether it has work. It needs e.mu.
@@ -209,7 +234,10 @@ func backoff(attempt time.Duration, conflicts int, urgent bool) time.Duration {
 // rest forgets a slot that has nothing to do, unless it can help the name's next
 // call. It needs e.mu.
 func (e *Engine) rest(n *slot) {
-	if !n.serving && !n.hasWaiters() && !n.storage.Helps(len(e.slots)) {
+	if n.serving {
+		return
+	}
+	if n.round = (Round{engine: e, slot: n}); !n.hasWaiters() && !n.storage.Helps(len(e.slots)) {
 		delete(e.slots, n.name)
 	}
 }

@@ -23,13 +23,21 @@ type change struct {
 }
 
 type result struct {
-	applied  bool
-	revision int64
-	replies  []*pb.ResponseOp // to then if applied, else to otherwise
+	applied   bool
+	leaseGone bool // nothing was done, because a lease that the change names has ended
+	revision  int64
+	replies   []*pb.ResponseOp // to then if applied, else to otherwise
 }
 
 // commit sends a change in a transaction of its own.
-func (s *Store) commit(ctx context.Context, c change) (result, error) {
+func (c *call) commit(ch change) (r result) {
+	if c.err == nil {
+		r, c.err = c.transact(c.ctx, ch)
+	}
+	return r
+}
+
+func (s *Store) transact(ctx context.Context, c change) (result, error) {
 	send := func() (*clientv3.TxnResponse, error) {
 		return s.client.Txn(ctx).If(c.when...).Then(c.then...).Else(c.otherwise...).Commit()
 	}
@@ -40,18 +48,15 @@ func (s *Store) commit(ctx context.Context, c change) (result, error) {
 	for tries := 0; errors.Is(err, rpctypes.ErrNoLeader) && tries < len(s.client.Endpoints()); tries++ {
 		reply, err = send()
 	}
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		s.leases.forget()
+		return result{leaseGone: true}, nil
+	}
 	if err != nil {
-		if isLeaseGone(err) {
-			s.leases.forget()
-		}
 		return result{}, err
 	}
-	return result{reply.Succeeded, reply.Header.Revision, reply.Responses}, nil
+	return result{applied: reply.Succeeded, revision: reply.Header.Revision, replies: reply.Responses}, nil
 }
-
-// isLeaseGone reports that etcd applied none of a transaction, because a lease
-// that it names has ended.
-func isLeaseGone(err error) bool { return errors.Is(err, rpctypes.ErrLeaseNotFound) }
 
 // newBatcher lets changes that overlap in time share a transaction. Two may be under
 // way, so that one is prepared while another is synced. The size keeps a transaction
@@ -69,18 +74,18 @@ type batchedChange struct {
 }
 
 // commitBatched is commit for a change whose conditions are expected to hold.
-func (s *Store) commitBatched(ctx context.Context, c change) (r result, err error) {
-	if s.batcher.Alone(func() { r, err = s.commit(ctx, c) }) {
-		return r, err
+func (c *call) commitBatched(ch change) (r result) {
+	if c.err != nil || c.batcher.Alone(func() { r = c.commit(ch) }) {
+		return r
 	}
-	b := &batchedChange{change: c}
-	if err := s.batcher.Submit(ctx, &batch.Pending[*batchedChange]{Request: b, Urgent: c.urgent}); err != nil {
-		return result{}, err
+	b := &batchedChange{change: ch}
+	if c.err = c.batcher.Submit(c.ctx, &batch.Pending[*batchedChange]{Request: b, Urgent: ch.urgent}); c.err != nil {
+		return result{}
 	}
-	if b.err != nil || b.result.applied {
-		return b.result, b.err
+	if c.err = b.err; b.result.applied {
+		return b.result
 	}
-	return s.commit(ctx, c)
+	return c.commit(ch)
 }
 
 // commitAll applies the first change of each key, or none. Two entries of a name that were
@@ -94,15 +99,15 @@ func (s *Store) commitAll(ctx context.Context, changes []*batchedChange) {
 			all.when, all.then = append(all.when, c.when...), append(all.then, c.then...)
 		}
 	}
-	shared, err := s.commit(clientv3.WithRequireLeader(ctx), all)
-	if isLeaseGone(err) || errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, rpctypes.ErrDuplicateKey) ||
+	shared, err := s.transact(clientv3.WithRequireLeader(ctx), all)
+	if errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, rpctypes.ErrDuplicateKey) ||
 		errors.Is(err, rpctypes.ErrTooManyOps) || errors.Is(err, rpctypes.ErrRequestTooLarge) {
 		err = nil // nothing was applied, and each may succeed alone
 	}
 	for _, c := range included {
 		if c.err = err; shared.applied {
-			n := len(c.then)
-			c.result, shared.replies = result{true, shared.revision, shared.replies[:n]}, shared.replies[n:]
+			c.result = shared
+			c.result.replies, shared.replies = shared.replies[:len(c.then)], shared.replies[len(c.then):]
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package etcdstore
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -31,88 +30,80 @@ func (d deadline) promise() promise {
 }
 
 // newDeadline returns a deadline at least d from now, on a lease of d + margin.
-func (s *Store) newDeadline(ctx context.Context, d, margin time.Duration) (deadline, error) {
+func (c *call) newDeadline(d, margin time.Duration) deadline {
 	owed := time.Now().Add(d)
-	l, err := s.lease(ctx, leaseSeconds(d+margin), owed)
-	if err != nil {
-		return deadline{}, err
-	}
-	return deadline{lease: l.id, lasts: l.asked.Add(l.length), owed: owed}, nil
+	return c.lease(leaseSeconds(d+margin), owed).deadline(owed)
 }
 
 // newExpiry is newDeadline for a TTL, which etcd may not lengthen as it pleases.
-func (s *Store) newExpiry(ctx context.Context, ttl time.Duration) (deadline, error) {
+func (c *call) newExpiry(ttl time.Duration) deadline {
 	owed, seconds := time.Now().Add(ttl), leaseSeconds(ttl+shareFor)
-	l, err := s.lease(ctx, seconds, owed)
-	if err != nil {
-		return deadline{}, err
-	}
+	l := c.lease(seconds, owed)
 	if l.length > time.Duration(seconds)*time.Second {
-		return deadline{}, driver.Refuse(fmt.Errorf("etcd at %s cannot give a TTL of %s, because its election timeout makes every lease last %s: use a TTL of %s or more, or lower --election-timeout",
-			s.location, duration.Format(ttl), duration.Format(l.length), duration.Format(l.length-time.Second)))
+		c.fail(driver.Refuse(fmt.Errorf("etcd at %s cannot give a TTL of %s, because its election timeout makes every lease last %s: use a TTL of %s or more, or lower --election-timeout",
+			c.location, duration.Format(ttl), duration.Format(l.length), duration.Format(l.length-time.Second))))
 	}
-	return deadline{lease: l.id, lasts: l.asked.Add(l.length), owed: owed}, nil
+	return l.deadline(owed)
+}
+
+func (l *pooledLease) deadline(owed time.Time) deadline {
+	return deadline{lease: l.id, lasts: l.asked.Add(l.length), owed: owed}
 }
 
 var errLeaseUnsettled = errors.New("etcd has the key but not its lease, which is just ending or just beginning")
 
 // readDeadline asks etcd what is left of a promise stored in a key that is
 // attached to the given lease.
-func (s *Store) readDeadline(ctx context.Context, p promise, attached clientv3.LeaseID) (deadline, error) {
+func (c *call) readDeadline(p promise, attached clientv3.LeaseID) deadline {
 	if p.Lease == clientv3.NoLease {
-		return deadline{}, nil
+		return deadline{}
 	}
 	sent := time.Now()
-	left, err := s.timeLeft(ctx, p.Lease)
-	switch {
-	case err != nil:
-		return deadline{}, err
-	case left >= 0:
-		return deadline{lease: p.Lease, lasts: sent.Add(left), owed: time.Now().Add(min(left+time.Second, p.length()))}, nil
-	case p.Lease == attached:
-		// A leader that is behind in applying its log denies a new lease too.
-		return deadline{}, errLeaseUnsettled
-	default:
-		return deadline{}, nil
+	if left := c.timeLeft(p.Lease); left >= 0 {
+		return deadline{lease: p.Lease, lasts: sent.Add(left), owed: time.Now().Add(min(left+time.Second, p.length()))}
 	}
+	if p.Lease == attached {
+		// A leader that is behind in applying its log denies a new lease too.
+		c.fail(errLeaseUnsettled)
+	}
+	return deadline{}
 }
 
 // timeLeft is rounded down to seconds, and negative for an unknown lease.
-func (s *Store) timeLeft(ctx context.Context, id clientv3.LeaseID) (time.Duration, error) {
-	reply, err := s.client.TimeToLive(ctx, id)
-	if err != nil {
-		return 0, err
+func (c *call) timeLeft(id clientv3.LeaseID) time.Duration {
+	if c.err != nil {
+		return 0
+	}
+	reply, err := c.client.TimeToLive(c.ctx, id)
+	if c.err = err; err != nil {
+		return 0
 	}
 	// A member that is taking over as leader reports that leases never end.
-	return time.Duration(min(reply.TTL, reply.GrantedTTL)) * time.Second, nil
+	return time.Duration(min(reply.TTL, reply.GrantedTTL)) * time.Second
 }
 
 // extend returns a deadline that keeps both an old promise and a new one, which
 // was made for the length d after the old one had been read.
-func (s *Store) extend(ctx context.Context, old promise, attached clientv3.LeaseID, fresh deadline, d time.Duration) (deadline, error) {
+func (c *call) extend(old promise, attached clientv3.LeaseID, fresh deadline, d time.Duration) deadline {
 	if old.length() <= d {
-		return fresh, nil
+		return fresh
 	}
-	earlier, err := s.readDeadline(ctx, old, attached)
-	if err != nil {
-		return deadline{}, err
-	}
-	return s.cover(ctx, fresh, earlier)
+	return c.cover(fresh, c.readDeadline(old, attached))
 }
 
 // cover returns a deadline that keeps what is owed on both a and b.
-func (s *Store) cover(ctx context.Context, a, b deadline) (deadline, error) {
+func (c *call) cover(a, b deadline) deadline {
 	owed := a.owed
 	if b.owed.After(owed) {
 		owed = b.owed
 	}
 	switch {
 	case a.lease == b.lease || !a.lasts.Before(b.owed):
-		return deadline{lease: a.lease, lasts: a.lasts, owed: owed}, nil
+		return deadline{lease: a.lease, lasts: a.lasts, owed: owed}
 	case !b.lasts.Before(a.owed):
-		return deadline{lease: b.lease, lasts: b.lasts, owed: owed}, nil
+		return deadline{lease: b.lease, lasts: b.lasts, owed: owed}
 	default:
 		// They are within a second, and etcd does not say which ends first.
-		return s.newDeadline(ctx, time.Until(owed), shareFor)
+		return c.newDeadline(time.Until(owed), shareFor)
 	}
 }

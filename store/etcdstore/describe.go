@@ -1,7 +1,6 @@
 package etcdstore
 
 import (
-	"context"
 	"strings"
 	"time"
 
@@ -10,34 +9,23 @@ import (
 	"github.com/holdfast-lock/holdfast/driver"
 )
 
-// A describer puts lines into the driver's terms. It asks etcd once about each
-// lease, and keeps the first error for its user to check at the end.
-type describer struct {
-	store *Store
-	ctx   context.Context
-	known map[clientv3.LeaseID]time.Duration
-	err   error
-}
-
-func (s *Store) describer(ctx context.Context) *describer {
-	return &describer{store: s, ctx: ctx, known: map[clientv3.LeaseID]time.Duration{}}
-}
-
-// left is positive for a key with a lease, which blocks until etcd deletes it.
-func (d *describer) left(id clientv3.LeaseID) time.Duration {
-	if _, asked := d.known[id]; !asked && id != clientv3.NoLease && d.err == nil {
-		var left time.Duration
-		left, d.err = d.store.timeLeft(d.ctx, id)
-		d.known[id] = max(left, time.Second)
+// left is positive for a key with a lease, which blocks until etcd deletes it. A call
+// asks once about each lease.
+func (c *call) left(id clientv3.LeaseID) time.Duration {
+	if c.timesLeft == nil {
+		c.timesLeft = map[clientv3.LeaseID]time.Duration{}
 	}
-	return d.known[id]
+	if c.timesLeft[id] == 0 && id != clientv3.NoLease {
+		c.timesLeft[id] = max(c.timeLeft(id), time.Second)
+	}
+	return c.timesLeft[id]
 }
 
-func (d *describer) entry(l *line, i int) driver.Entry {
+func (c *call) describeEntry(l *line, i int) driver.Entry {
 	e := l.entries[i]
 	described := driver.Entry{
 		Mode: e.Mode, Limit: e.Limit, Owner: driver.Owner(e.Owner),
-		Age: e.Joined.age(), Waited: e.Waited, Left: d.left(e.lease), Revoked: e.Revoked, Released: e.Released,
+		Age: e.Joined.age(), Waited: e.Waited, Left: c.left(e.lease), Revoked: e.Revoked, Released: e.Released,
 	}
 	if i < l.holders {
 		described.Token = e.created
@@ -45,34 +33,34 @@ func (d *describer) entry(l *line, i int) driver.Entry {
 	return described
 }
 
-func (d *describer) record(l *line) *driver.Record {
+func (c *call) describeRecord(l *line) *driver.Record {
 	r := l.record
 	if r == nil {
 		return nil
 	}
 	return &driver.Record{
 		State: l.recordState(), Owner: driver.Owner(r.Owner), Token: r.Token,
-		Age: r.Written.age(), Left: d.left(r.lease),
+		Age: r.Written.age(), Left: c.left(r.lease),
 	}
 }
 
 // foreign returns nil unless a foreign key holds the name.
-func (d *describer) foreign(l *line) *driver.Foreign {
+func (c *call) describeForeign(l *line) *driver.Foreign {
 	if len(l.entries) == 0 || !l.entries[0].foreign {
 		return nil
 	}
 	first, kind := l.entries[0], "etcd lock"
 	switch {
-	case strings.HasPrefix(first.key, d.store.queuePrefix(l.name)+entryMark):
+	case strings.HasPrefix(first.key, c.queuePrefix(l.name)+entryMark):
 		kind = "unreadable Holdfast entry"
 	case first.lease == clientv3.NoLease:
 		kind = "etcd key"
 	}
-	return &driver.Foreign{Kind: kind, Left: d.left(first.lease)}
+	return &driver.Foreign{Kind: kind, Left: c.left(first.lease)}
 }
 
-func (d *describer) snapshot(l *line) driver.Snapshot {
-	snapshot := driver.Snapshot{Name: l.name, Record: d.record(l), Foreign: d.foreign(l)}
+func (c *call) snapshot(l *line) driver.Snapshot {
+	snapshot := driver.Snapshot{Name: l.name, Record: c.describeRecord(l), Foreign: c.describeForeign(l)}
 	if l.damage != nil {
 		snapshot.Foreign = &driver.Foreign{Kind: "unreadable etcd key"}
 	}
@@ -80,27 +68,24 @@ func (d *describer) snapshot(l *line) driver.Snapshot {
 		switch {
 		case l.entries[i].foreign:
 		case i < l.holders:
-			snapshot.Holders = append(snapshot.Holders, d.entry(l, i))
+			snapshot.Holders = append(snapshot.Holders, c.describeEntry(l, i))
 		default:
-			snapshot.Waiters = append(snapshot.Waiters, d.entry(l, i))
+			snapshot.Waiters = append(snapshot.Waiters, c.describeEntry(l, i))
 		}
 	}
 	return snapshot
 }
 
 // blocked answers Busy or Waiting for a line that has a holder.
-func (s *Store) blocked(ctx context.Context, l *line, standing driver.Standing) (driver.Answer, error) {
+func (c *call) blocked(l *line, standing driver.Standing) driver.Answer {
 	if l.entries[0].foreign {
-		return driver.Answer{Standing: standing, Foreign: true}, nil
+		return driver.Answer{Standing: standing, Foreign: true}
 	}
-	d := s.describer(ctx)
-	holder := d.entry(l, 0)
-	return driver.Answer{Standing: standing, Holder: &holder}, d.err
+	return driver.Answer{Standing: standing, Holder: new(c.describeEntry(l, 0))}
 }
 
-func (s *Store) recorded(ctx context.Context, l *line) (driver.Answer, error) {
-	d := s.describer(ctx)
-	record := d.record(l)
+func (c *call) recorded(l *line) driver.Answer {
+	record := c.describeRecord(l)
 	record.Result = l.record.Result
-	return driver.Answer{Standing: driver.Recorded, Record: record}, d.err
+	return driver.Answer{Standing: driver.Recorded, Record: record}
 }

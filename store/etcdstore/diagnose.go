@@ -25,9 +25,9 @@ const (
 
 // Diagnose implements [driver.Store]. It writes no key.
 func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
-	return call(ctx, s, func(ctx context.Context) (driver.Report, error) {
-		if _, err := s.greet(ctx); err != nil {
-			return driver.Report{}, err
+	return run(ctx, s, func(c *call) driver.Report {
+		if !c.greet() {
+			return driver.Report{}
 		}
 		d := diagnosis{store: s, Report: driver.Report{
 			Store: "etcd", Location: fmt.Sprintf("%s, prefix %q", s.location, s.prefix), Findings: slices.Clone(s.findings),
@@ -37,12 +37,12 @@ func (s *Store) Diagnose(ctx context.Context) (driver.Report, error) {
 				"Ages are read from the clients' clocks, and the time left is in whole seconds.",
 			},
 		}}
-		revision := d.checkStatuses(ctx)
-		d.checkAlarms(ctx)
-		d.checkVoters(ctx)
-		d.checkShortestLease(ctx)
-		d.checkCompaction(ctx, revision)
-		return d.Report, nil
+		revision := d.checkStatuses(c.ctx)
+		d.checkAlarms(c.ctx)
+		d.checkVoters(c.ctx)
+		d.checkShortestLease(c.ctx)
+		d.checkCompaction(c.ctx, revision)
+		return d.Report
 	})
 }
 
@@ -134,8 +134,9 @@ func (d *diagnosis) checkVoters(ctx context.Context) {
 
 func (d *diagnosis) checkShortestLease(ctx context.Context) {
 	// Any other failure has its cause among the alarms.
-	if _, err := d.store.newExpiry(ctx, time.Second); driver.IsRefusal(err) {
-		d.notice(err.Error(), "give every lock a TTL of that length or more")
+	c := &call{Store: d.store, ctx: ctx}
+	if c.newExpiry(time.Second); driver.IsRefusal(c.err) {
+		d.notice(c.err.Error(), "give every lock a TTL of that length or more")
 	}
 }
 

@@ -16,7 +16,6 @@
 package etcdstore
 
 import (
-	"context"
 	"strings"
 	"time"
 
@@ -85,23 +84,4 @@ func (s *Store) Close() error {
 		_ = s.client.Close() // its only errors are its own cancellation and a second Close
 	}
 	return nil
-}
-
-// call runs one method of the store under a context that also ends at Close, and
-// explains its error. A member that has no leader fails the call at once.
-func call[T any](ctx context.Context, s *Store, method func(context.Context) (T, error)) (T, error) {
-	var none T
-	if s.life.Err() != nil {
-		return none, errClosed
-	}
-	ctx, cancel := s.life.Bind(clientv3.WithRequireLeader(ctx))
-	defer cancel()
-	switch result, err := method(ctx); {
-	case err == nil:
-		return result, nil
-	case s.life.Err() != nil:
-		return none, errClosed
-	default:
-		return none, explain(err, s.location, s.prefix)
-	}
 }

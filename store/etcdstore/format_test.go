@@ -28,7 +28,7 @@ func TestFormatOneIsReadAndWrittenAsInTheFixture(t *testing.T) {
 		values = append(values, value)
 	}
 
-	l := must(s.read(ctx, name, true))(t)
+	l := readLine(t, s, name)
 	written := ""
 	for _, e := range l.entries {
 		written += e.encode()

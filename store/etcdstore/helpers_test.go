@@ -111,6 +111,17 @@ func inspect(t *testing.T, s *Store, name string) driver.Snapshot {
 	return must(s.Inspect(within(t, patience), name))(t)
 }
 
+// inCall runs a step of a call, which must succeed.
+func inCall[T any](t *testing.T, s *Store, step func(*call) T) T {
+	t.Helper()
+	return must(run(within(t, patience), s, step))(t)
+}
+
+func readLine(t *testing.T, s *Store, name string) *line {
+	t.Helper()
+	return inCall(t, s, func(c *call) *line { return c.read(name, true) })
+}
+
 // inBackground starts a call and returns a function that waits for its answer.
 func inBackground(call func() (driver.Answer, error)) func() (driver.Answer, error) {
 	result := sync.OnceValues(call)

@@ -14,66 +14,62 @@ import (
 
 // Join implements [driver.Store]. On an idle name it is one transaction.
 func (s *Store) Join(ctx context.Context, req driver.JoinRequest) (driver.Answer, error) {
-	return call(ctx, s, func(ctx context.Context) (driver.Answer, error) {
-		return s.crowds.Join(ctx, req.Name, func() (driver.Answer, error) { return s.join(ctx, req) })
+	return run(ctx, s, func(c *call) (answer driver.Answer) {
+		c.err = s.crowds.Join(c.ctx, req.Name, func() error {
+			answer = c.join(req)
+			return c.err
+		})
+		return answer
 	})
 }
 
-func (s *Store) join(ctx context.Context, req driver.JoinRequest) (_ driver.Answer, err error) {
-	tag, commit, l := entryTag(req.ID), s.commitBatched, &line{name: req.Name}
+func (c *call) join(req driver.JoinRequest) driver.Answer {
+	tag, commit, l := entryTag(req.ID), c.commitBatched, &line{name: req.Name}
 	// An old view is good enough for a write, whose conditions test it, but not for a refusal.
-	view := s.crowds.View(req.Name)
+	view := c.crowds.View(req.Name)
 	if view != nil {
-		if l, commit = view, s.commit; !req.Wait || s.refusal(ctx, req, tag, l) != nil {
-			l, err = s.read(ctx, req.Name, req.Once != driver.NotOnce)
+		if l, commit = view, c.commit; !req.Wait || c.refusal(req, tag, l) != nil {
+			l = c.read(req.Name, req.Once != driver.NotOnce)
 		}
 	}
-	for ; err == nil; commit = s.commit {
-		if refuse := s.refusal(ctx, req, tag, l); refuse != nil {
+	for ; c.err == nil; commit = c.commit {
+		if refuse := c.refusal(req, tag, l); refuse != nil {
 			return refuse()
 		}
-		expiry, err := s.newExpiry(ctx, req.TTL)
-		if err != nil {
-			return driver.Answer{}, err
-		}
 		long := l == view || len(l.entries) >= crowd.Long
-		e, c := s.joinChange(req, tag, l, long, expiry)
-		outcome, err := commit(ctx, c)
-		switch {
-		case isLeaseGone(err):
-		case err != nil:
-			return driver.Answer{}, err
+		e, ch := c.joinChange(req, tag, l, long, c.newExpiry(req.TTL))
+		switch outcome := commit(ch); {
+		case outcome.leaseGone, c.err != nil:
 		case outcome.applied && long:
 			e.created, e.modified = outcome.revision, outcome.revision
-			return s.joinedLong(ctx, req, e, l, outcome)
+			return c.joinedLong(req, e, l, outcome)
 		case outcome.applied:
-			return s.joined(ctx, req, tag, s.parse(req.Name, outcome.revision, outcome.replies[1:]))
+			return c.joined(req, tag, c.parse(req.Name, outcome.revision, outcome.replies[1:]))
 		case long:
-			if l, err = s.read(ctx, req.Name, req.Once != driver.NotOnce); err != nil {
-				return driver.Answer{}, err
-			}
+			l = c.read(req.Name, req.Once != driver.NotOnce)
 		default:
-			l = s.parse(req.Name, outcome.revision, outcome.replies)
+			l = c.parse(req.Name, outcome.revision, outcome.replies)
 		}
 	}
-	return driver.Answer{}, err
+	return driver.Answer{}
 }
 
 // refusal returns nil if l lets a new entry be added, and otherwise what gives the answer.
-func (s *Store) refusal(ctx context.Context, req driver.JoinRequest, tag string, l *line) func() (driver.Answer, error) {
+func (c *call) refusal(req driver.JoinRequest, tag string, l *line) func() driver.Answer {
 	switch {
 	case l.entryDamage != nil, l.damage != nil && req.Once != driver.NotOnce:
-		return func() (driver.Answer, error) { return driver.Answer{}, l.damage }
-	case l.find(tag) >= 0:
-		return func() (driver.Answer, error) { return s.rejoin(ctx, req, l) }
-	case l.refuses(req.Once):
-		return func() (driver.Answer, error) { return s.recorded(ctx, l) }
-	case req.Mode == driver.Counted && l.lastCounted() != nil && l.lastCounted().Limit != req.Limit:
-		return func() (driver.Answer, error) {
-			return driver.Answer{Standing: driver.Mismatch, Limit: l.lastCounted().Limit}, nil
+		return func() driver.Answer {
+			c.fail(l.damage)
+			return driver.Answer{}
 		}
+	case l.find(tag) >= 0:
+		return func() driver.Answer { return c.rejoin(req, l) }
+	case l.refuses(req.Once):
+		return func() driver.Answer { return c.recorded(l) }
+	case req.Mode == driver.Counted && l.lastCounted() != nil && l.lastCounted().Limit != req.Limit:
+		return func() driver.Answer { return driver.Answer{Standing: driver.Mismatch, Limit: l.lastCounted().Limit} }
 	case l.isFull(len(l.entries)), !req.Wait && len(queue.Blockers(l.entries, kindOf, queue.Kind{Mode: req.Mode, Limit: req.Limit})) > 0:
-		return func() (driver.Answer, error) { return s.busy(ctx, req, l) }
+		return func() driver.Answer { return c.busy(req, l) }
 	default:
 		return nil
 	}
@@ -82,10 +78,10 @@ func (s *Store) refusal(ctx context.Context, req driver.JoinRequest, tag string,
 // isFull reports whether a place lies beyond the longest queue.
 func (l *line) isFull(place int) bool { return place-l.holders >= crowd.MaxWaiters }
 
-func (s *Store) busy(ctx context.Context, req driver.JoinRequest, l *line) (driver.Answer, error) {
-	answer, err := s.blocked(ctx, l, driver.Busy)
+func (c *call) busy(req driver.JoinRequest, l *line) driver.Answer {
+	answer := c.blocked(l, driver.Busy)
 	answer.QueueFull = req.Wait
-	return answer, err
+	return answer
 }
 
 // joinChange adds an entry, provided that what was concluded from l still stands. It also
@@ -150,22 +146,18 @@ func (l *line) lastCounted() *entry {
 }
 
 // joinedLong reads the line, unless the entry is known to wait in a queue that has room.
-func (s *Store) joinedLong(ctx context.Context, req driver.JoinRequest, e *entry, before *line, outcome result) (driver.Answer, error) {
+func (c *call) joinedLong(req driver.JoinRequest, e *entry, before *line, outcome result) driver.Answer {
 	mostAhead := len(before.entries) + int(e.created-before.revision)
-	if !req.Wait || req.Mode != driver.Exclusive || mostAhead >= crowd.MaxWaiters || !s.crowds.IsBehind(req.Name, e.created) {
-		l, err := s.read(ctx, req.Name, false)
-		if err != nil {
-			return driver.Answer{}, err
-		}
-		return s.joined(ctx, req, e.Tag, l)
+	if !req.Wait || req.Mode != driver.Exclusive || mostAhead >= crowd.MaxWaiters || !c.crowds.IsBehind(req.Name, e.created) {
+		return c.joined(req, e.Tag, c.read(req.Name, false))
 	}
-	s.known.Put(req.Ref, knownEntry{entry: e})
+	c.known.Put(req.Ref, knownEntry{entry: e})
 	if len(before.entries) == 0 || !before.entries[0].isIn(outcome.replies[1]) {
-		return driver.Answer{Standing: driver.Waiting}, nil
+		return driver.Answer{Standing: driver.Waiting}
 	}
 	head := &line{name: req.Name, holders: 1}
-	head.entries = []*entry{head.parseEntry(outcome.replies[1].GetResponseRange().Kvs[0], len(s.queuePrefix(req.Name)), before)}
-	return s.blocked(ctx, head, driver.Waiting)
+	head.entries = []*entry{head.parseEntry(outcome.replies[1].GetResponseRange().Kvs[0], len(c.queuePrefix(req.Name)), before)}
+	return c.blocked(head, driver.Waiting)
 }
 
 // isIn reports whether a read of the entry's key found the same entry.
@@ -175,30 +167,27 @@ func (e *entry) isIn(reply *pb.ResponseOp) bool {
 }
 
 // joined answers for an entry that this call made, from a line that was read since.
-func (s *Store) joined(ctx context.Context, req driver.JoinRequest, tag string, l *line) (driver.Answer, error) {
+func (c *call) joined(req driver.JoinRequest, tag string, l *line) driver.Answer {
 	i := l.find(tag)
-	switch {
-	case l.damage != nil:
-		return driver.Answer{}, l.damage
+	switch c.fail(l.damage); {
+	case c.err != nil:
+		return driver.Answer{}
 	case l.standing(i) != driver.Waiting:
-		s.note(req.Ref, l, i)
-		return l.answer(i), nil
+		c.note(req.Ref, l, i)
+		return l.answer(i)
 	case req.Wait && !l.isFull(i):
-		s.note(req.Ref, l, i)
-		return s.blocked(ctx, l, driver.Waiting)
+		c.note(req.Ref, l, i)
+		return c.blocked(l, driver.Waiting)
 	}
 	// It found room, and someone else got there first.
-	if _, err := s.leave(ctx, driver.LeaveRequest{Ref: req.Ref}, knownEntry{}); err != nil {
-		return driver.Answer{}, err
-	}
-	return s.busy(ctx, req, l)
+	c.leave(driver.LeaveRequest{Ref: req.Ref}, knownEntry{})
+	return c.busy(req, l)
 }
 
 // rejoin answers a Join that is repeated.
-func (s *Store) rejoin(ctx context.Context, req driver.JoinRequest, l *line) (driver.Answer, error) {
-	answer, err := s.renew(ctx, driver.RenewRequest{Ref: req.Ref, TTL: req.TTL})
-	if err != nil || answer.Standing != driver.Waiting {
-		return answer, err
+func (c *call) rejoin(req driver.JoinRequest, l *line) driver.Answer {
+	if answer := c.renew(driver.RenewRequest{Ref: req.Ref, TTL: req.TTL}); answer.Standing != driver.Waiting {
+		return answer
 	}
-	return s.blocked(ctx, l, driver.Waiting)
+	return c.blocked(l, driver.Waiting)
 }

@@ -1,8 +1,6 @@
 package etcdstore
 
 import (
-	"context"
-
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/holdfast-lock/holdfast/driver"
@@ -24,22 +22,19 @@ func (s *Store) note(ref driver.Ref, l *line, i int) {
 
 // ownLine returns a line of one entry if its standing is known, and otherwise reads the whole.
 // Only a write under the condition that the entry is unchanged can confirm the former.
-func (s *Store) ownLine(ctx context.Context, name string, known knownEntry, withRecord bool) (*line, error) {
-	if known.entry == nil || (!known.holds && !s.crowds.IsBehind(name, known.created)) {
-		return s.read(ctx, name, withRecord)
+func (c *call) ownLine(name string, known knownEntry, withRecord bool) *line {
+	if known.entry == nil || (!known.holds && !c.crowds.IsBehind(name, known.created)) {
+		return c.read(name, withRecord)
 	}
 	l := &line{name: name, entries: []*entry{known.entry}}
 	if known.holds {
 		l.holders = 1
 	}
 	if withRecord { // the entry is exclusive, so no other one can be running the work
-		reply, err := s.commit(ctx, change{then: []clientv3.Op{clientv3.OpGet(s.recordKey(name))}})
-		if err != nil {
-			return nil, err
-		}
-		if l.parseRecord(reply.replies[0]); l.damage != nil {
-			return s.read(ctx, name, withRecord)
-		}
+		l.parseRecord(c.commit(change{then: []clientv3.Op{clientv3.OpGet(c.recordKey(name))}}).replies)
 	}
-	return l, nil
+	if l.damage != nil {
+		return c.read(name, withRecord)
+	}
+	return l
 }

@@ -41,27 +41,24 @@ func (l *pooledLease) covers(t time.Time) bool {
 func leaseSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
 
 // lease returns an etcd lease of the given length that lasts until the given time.
-func (s *Store) lease(ctx context.Context, seconds int64, until time.Time) (*pooledLease, error) {
+func (c *call) lease(seconds int64, until time.Time) *pooledLease {
 	var rejected *pooledLease
-	for {
-		l, mine := s.leases.next(seconds, rejected)
+	for c.err == nil {
+		l, mine := c.leases.next(seconds, rejected)
 		if mine {
 			defer close(l.ready)
-			granted, err := s.client.Grant(ctx, seconds)
-			if err != nil {
-				return nil, err
+			granted, err := c.client.Grant(c.ctx, seconds)
+			if c.err = err; err == nil {
+				l.id, l.length = granted.ID, time.Duration(granted.TTL)*time.Second
 			}
-			l.id, l.length = granted.ID, time.Duration(granted.TTL)*time.Second
-			return l, nil
+			return l
 		}
-		if l.await(ctx) && l.covers(until) {
-			return l, nil
+		if l.await(c.ctx) && l.covers(until) {
+			return l
 		}
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		rejected = l
+		rejected, c.err = l, c.ctx.Err()
 	}
+	return new(pooledLease)
 }
 
 // await reports whether the grant has ended in good time.

@@ -11,70 +11,59 @@ import (
 // Leave implements [driver.Store]. For a plain holder that this store has seen,
 // it is one transaction.
 func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
-	return call(ctx, s, func(ctx context.Context) (driver.Standing, error) {
+	return run(ctx, s, func(c *call) driver.Standing {
 		known, _ := s.known.Take(req.Ref)
-		return s.leave(ctx, req, known)
+		return c.leave(req, known)
 	})
 }
 
-func (s *Store) leave(ctx context.Context, req driver.LeaveRequest, known knownEntry) (driver.Standing, error) {
+func (c *call) leave(req driver.LeaveRequest, known knownEntry) driver.Standing {
 	tag, hasOutcome := entryTag(req.ID), req.Outcome != driver.NoOutcome
-	for earlierExpired := false; ; known = (knownEntry{}) {
-		l, err := s.ownLine(ctx, req.Name, known, hasOutcome)
-		if err != nil {
-			return driver.Gone, err
-		}
+	for earlierExpired := false; c.err == nil; known = (knownEntry{}) {
+		l := c.ownLine(req.Name, known, hasOutcome)
 		i := l.find(tag)
+		if hasOutcome || i < 0 {
+			c.fail(l.damage)
+		}
 		standing := l.standing(i)
 		switch {
-		case l.damage != nil && (hasOutcome || i < 0):
-			return driver.Gone, l.damage
 		case standing == driver.Gone && req.Outcome == driver.Done && l.recordIsBy(tag) && l.record.Done:
-			return driver.Holding, nil
+			return driver.Holding
 		case standing == driver.Gone:
-			return driver.Gone, nil
+			return driver.Gone
 		}
 
-		if earlierExpired && l.record != nil {
-			l = new(*l)
-			l.record = new(*l.record)
-			l.record.Earlier = nil
-		}
 		e := l.entries[i]
-		c := change{when: e.same()}
+		ch := change{when: e.same()}
 		if hasOutcome && standing == driver.Holding {
-			c.when = append(c.when, s.recordUnchanged(l))
-			if c.then, err = s.finishRecord(ctx, req, l, e); err != nil {
-				return driver.Gone, err
-			}
+			ch.when, ch.then = append(ch.when, c.recordUnchanged(l)), c.finishRecord(req, l, e, earlierExpired)
 		}
 		value, until := e.entryValue, e.Keep.Lease
 		value.Released = true
 		if req.DropKeep {
 			until = clientv3.NoLease
 		}
-		switch applied, err := s.retire(ctx, c, e.key, value, until); {
-		case isLeaseGone(err):
+		switch outcome := c.retire(ch, e.key, value, until); {
+		case outcome.applied:
+			return standing
+		case outcome.leaseGone:
 			earlierExpired = req.Outcome == driver.Failed // whose write names no other lease
-		case err != nil || applied:
-			return standing, err
 		}
 	}
+	return driver.Gone
 }
 
 // retire commits a change together with leaving an entry to end with an etcd
 // lease. If there is no such lease, or no longer, it deletes the entry. A write
 // is the test of that, because a leader can deny a lease that it has yet to apply.
-func (s *Store) retire(ctx context.Context, c change, key string, value entryValue, until clientv3.LeaseID) (applied bool, err error) {
+func (c *call) retire(ch change, key string, value entryValue, until clientv3.LeaseID) result {
 	if until != clientv3.NoLease {
 		put := clientv3.OpPut(key, value.encode(), clientv3.WithLease(until))
-		outcome, err := s.commit(ctx, change{when: c.when, then: append([]clientv3.Op{put}, c.then...)})
-		if !isLeaseGone(err) {
-			return outcome.applied, err
+		if outcome := c.commit(change{when: ch.when, then: append([]clientv3.Op{put}, ch.then...)}); !outcome.leaseGone {
+			return outcome
 		}
 	}
-	// If the missing lease was one that c itself names, this fails in the same way.
-	c.key, c.then = key, append(c.then, clientv3.OpDelete(key))
-	outcome, err := s.commitBatched(ctx, c)
-	return outcome.applied, err
+	// If the missing lease was one that ch itself names, this fails in the same way.
+	ch.key, ch.then = key, append(ch.then, clientv3.OpDelete(key))
+	return c.commitBatched(ch)
 }

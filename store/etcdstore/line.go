@@ -79,20 +79,23 @@ func (s *Store) readOps(name string, withRecord bool) []clientv3.Op {
 }
 
 // read is linearizable: the line is no older than the call.
-func (s *Store) read(ctx context.Context, name string, withRecord bool) (*line, error) {
-	if s.crowds.View(name) == nil {
-		return s.readAlone(ctx, name, withRecord)
+func (c *call) read(name string, withRecord bool) (l *line) {
+	switch {
+	case c.err != nil:
+	case c.crowds.View(name) == nil:
+		l, c.err = c.readAlone(c.ctx, name, withRecord)
+	default:
+		l, c.err = c.crowds.Read(c.ctx, name, func(ctx context.Context) (*line, error) { return c.readAlone(ctx, name, true) })
+		if c.err == nil && !withRecord {
+			l = new(*l)
+			l.record, l.damage = nil, l.entryDamage
+		}
 	}
-	l, err := s.crowds.Read(ctx, name, func(ctx context.Context) (*line, error) { return s.readAlone(ctx, name, true) })
-	if err == nil && !withRecord {
-		l = new(*l)
-		l.record, l.damage = nil, l.entryDamage
-	}
-	return l, err
+	return cmp.Or(l, &line{name: name})
 }
 
 func (s *Store) readAlone(ctx context.Context, name string, withRecord bool) (*line, error) {
-	reply, err := s.commit(ctx, change{then: s.readOps(name, withRecord)})
+	reply, err := s.transact(ctx, change{then: s.readOps(name, withRecord)})
 	if err != nil {
 		return nil, err
 	}
@@ -108,9 +111,7 @@ func (s *Store) parse(name string, revision int64, replies []*pb.ResponseOp) *li
 	}
 	slices.SortStableFunc(l.entries, func(a, b *entry) int { return cmp.Compare(a.created, b.created) })
 	l.holders = queue.Holders(l.entries, kindOf)
-	if len(replies) > 1 {
-		l.parseRecord(replies[1])
-	}
+	l.parseRecord(replies[1:])
 	s.crowds.Saw(name, l, len(l.entries))
 	return l
 }
@@ -133,8 +134,12 @@ func (l *line) parseEntry(kv *mvccpb.KeyValue, childAt int, view *line) *entry {
 	return &entry{version: v, foreign: true}
 }
 
-func (l *line) parseRecord(reply *pb.ResponseOp) {
-	for _, kv := range reply.GetResponseRange().GetKvs() {
+// parseRecord takes no reply if the record was not read.
+func (l *line) parseRecord(replies []*pb.ResponseOp) {
+	if len(replies) == 0 {
+		return
+	}
+	for _, kv := range replies[0].GetResponseRange().GetKvs() {
 		if value, err := decodeRecord(kv); err != nil {
 			l.damage = err
 		} else {

@@ -103,7 +103,7 @@ func (t target) connect(ctx context.Context) (*Store, error) {
 	s := New(client, Options{Prefix: t.prefix, NoPrefix: t.prefix == ""})
 	s.members, s.location, s.findings = m, t.location, storetls.Findings(config.TLS)
 	m.client.Store(client)
-	if _, err := call(ctx, s, s.greet); err != nil {
+	if _, err := run(ctx, s, (*call).greet); err != nil {
 		_ = s.Close()
 		return nil, err
 	}
@@ -111,10 +111,11 @@ func (t target) connect(ctx context.Context) (*Store, error) {
 }
 
 // greet makes one read, which takes a quorum and the right to the keys.
-func (s *Store) greet(ctx context.Context) (*clientv3.GetResponse, error) {
-	reply, err := s.client.Get(ctx, s.recordKey(""))
-	if s.prefix == "" && errors.Is(err, rpctypes.ErrPermissionDenied) {
-		return nil, nil // the user may have the right to some names only
+func (c *call) greet() (ok bool) {
+	_, err := c.client.Get(c.ctx, c.recordKey(""))
+	// With no prefix, the user may have the right to some names only.
+	if c.prefix != "" || !errors.Is(err, rpctypes.ErrPermissionDenied) {
+		c.fail(err)
 	}
-	return reply, err
+	return c.err == nil
 }

@@ -16,14 +16,10 @@ const listPage = 60
 
 // Inspect implements [driver.Store].
 func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, error) {
-	return call(ctx, s, func(ctx context.Context) (driver.Snapshot, error) {
-		l, err := s.read(ctx, name, true)
-		if err != nil {
-			return driver.Snapshot{}, err
-		}
-		d := s.describer(ctx)
-		snapshot := d.snapshot(l)
-		return snapshot, cmp.Or(l.damage, d.err)
+	return run(ctx, s, func(c *call) driver.Snapshot {
+		l := c.read(name, true)
+		c.fail(l.damage)
+		return c.snapshot(l)
 	})
 }
 
@@ -45,8 +41,9 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 		}
 		return names, page.More, nil
 	}
-	_, err := call(ctx, s, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, listing.Source{Next: next, Inspect: s.inspectAll, PerCall: listPage}.List(ctx, prefix, visit)
+	_, err := run(ctx, s, func(c *call) struct{} {
+		c.fail(listing.Source{Next: next, Inspect: s.inspectAll, PerCall: listPage}.List(c.ctx, prefix, visit))
+		return struct{}{}
 	})
 	return err
 }
@@ -56,67 +53,53 @@ func (s *Store) inspectAll(ctx context.Context, names []string) ([]driver.Snapsh
 	for _, name := range names {
 		reads = append(reads, s.readOps(name, true)...)
 	}
-	reply, err := s.commit(ctx, change{then: reads})
+	reply, err := s.transact(ctx, change{then: reads})
 	if err != nil {
 		return nil, err
 	}
-	d, snapshots := s.describer(ctx), make([]driver.Snapshot, len(names))
+	c, snapshots := &call{Store: s, ctx: ctx}, make([]driver.Snapshot, len(names))
 	for i, name := range names {
-		snapshots[i] = d.snapshot(s.parse(name, reply.revision, reply.replies[2*i:2*i+2]))
+		snapshots[i] = c.snapshot(s.parse(name, reply.revision, reply.replies[2*i:2*i+2]))
 	}
-	return snapshots, d.err
+	return snapshots, c.err
 }
 
 // Break implements [driver.Store]. It takes the holders that it first saw one by
 // one, and spares the waiters whom that admits.
 func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (driver.Broken, error) {
-	return call(ctx, s, func(ctx context.Context) (driver.Broken, error) {
-		var broken driver.Broken
-		l, err := s.read(ctx, req.Name, false)
-		if err != nil {
-			return broken, err
-		}
-		d := s.describer(ctx)
-		broken.Foreign = d.foreign(l)
+	return run(ctx, s, func(c *call) driver.Broken {
+		l := c.read(req.Name, false)
+		broken := driver.Broken{Foreign: c.describeForeign(l)}
 		var doomed []*entry
 		for i, e := range l.entries[:l.holders] {
 			switch {
 			case e.foreign && req.Force && req.Token == 0:
 				doomed = append(doomed, e)
 			case !e.foreign && (req.Token == 0 || req.Token == e.created):
-				doomed, broken.Holders = append(doomed, e), append(broken.Holders, d.entry(l, i))
+				doomed, broken.Holders = append(doomed, e), append(broken.Holders, c.describeEntry(l, i))
 			}
-		}
-		if d.err != nil {
-			return broken, d.err
 		}
 		for _, e := range doomed {
-			if err := s.revoke(ctx, req, e); err != nil {
-				return broken, err
-			}
+			c.revoke(req, e)
 		}
-		return broken, nil
+		return broken
 	})
 }
 
-func (s *Store) revoke(ctx context.Context, req driver.BreakRequest, e *entry) error {
-	for {
+func (c *call) revoke(req driver.BreakRequest, e *entry) {
+	for c.err == nil {
 		value, until := e.entryValue, e.Expires.Lease
 		value.Revoked, value.Keep = true, promise{}
 		if req.Now || e.Released || e.foreign {
 			until = clientv3.NoLease
 		}
-		applied, err := s.retire(ctx, change{when: []clientv3.Cmp{e.unchanged()}}, e.key, value, until)
-		if err != nil || applied {
-			return err
+		if c.retire(change{when: []clientv3.Cmp{e.unchanged()}}, e.key, value, until).applied {
+			return
 		}
-		l, err := s.read(ctx, req.Name, false)
-		if err != nil {
-			return err
-		}
+		l := c.read(req.Name, false)
 		i := slices.IndexFunc(l.entries, func(now *entry) bool { return now.key == e.key && now.created == e.created })
 		if i < 0 {
-			return nil
+			return
 		}
 		e = l.entries[i]
 	}

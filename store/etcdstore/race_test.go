@@ -3,6 +3,7 @@
 package etcdstore
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -84,7 +85,7 @@ func TestTryThatLosesTheLastPlaceLeavesNothing(t *testing.T) {
 
 func TestSharedTransactionGivesEachChangeItsOwnOutcome(t *testing.T) {
 	s := openStore(t, sharedURL(t))
-	expiry := must(s.newExpiry(within(t, patience), long))(t)
+	expiry := inCall(t, s, func(c *call) deadline { return c.newExpiry(long) })
 	commit := func(names ...string) (applied string) {
 		var changes []*batchedChange
 		for _, name := range names {
@@ -111,10 +112,25 @@ func TestSharedTransactionGivesEachChangeItsOwnOutcome(t *testing.T) {
 	}
 }
 
+func TestCallThatHasFailedWritesAndAnswersNothing(t *testing.T) {
+	s, req, failure := openStore(t, sharedURL(t)), newJoin("a"), errors.New("a read failed")
+	join(t, s, req, driver.Holding)
+	e := readLine(t, s, "a").entries[0]
+	standing, err := run(within(t, patience), s, func(c *call) driver.Standing {
+		c.fail(failure)
+		c.retire(change{}, e.key, e.entryValue, e.lease)
+		c.retire(change{}, e.key, e.entryValue, clientv3.NoLease)
+		return driver.Holding
+	})
+	if now := readLine(t, s, "a").entries; standing != driver.Gone || !errors.Is(err, failure) || len(now) != 1 || now[0].version != e.version {
+		t.Fatalf("got %v, %v, and the entries are %+v", standing, err, now)
+	}
+}
+
 func TestLeaseIsSharedOnlyWhileItCoversTheTTL(t *testing.T) {
 	s := openStore(t, sharedURL(t))
 	lease := func(until time.Duration) clientv3.LeaseID {
-		return must(s.lease(within(t, patience), 600, time.Now().Add(until)))(t).id
+		return inCall(t, s, func(c *call) *pooledLease { return c.lease(600, time.Now().Add(until)) }).id
 	}
 	first := lease(long)
 	if lease(long) != first {
@@ -129,7 +145,7 @@ func TestLeaseRevokedFromOutsideIsReplaced(t *testing.T) {
 	s, tap := tapped(t, sharedURL(t))
 	req := newJoin("a")
 	join(t, s, req, driver.Holding)
-	l := must(s.read(within(t, patience), "a", false))(t)
+	l := readLine(t, s, "a")
 	must(s.client.Revoke(within(t, patience), l.entries[0].lease))(t)
 	tap.before(2, func() { t.Error("the dead lease was tried again") })
 	join(t, s, newJoin("a"), driver.Holding)
@@ -146,7 +162,7 @@ func TestBusyNameReusesItsKeys(t *testing.T) {
 	for range 100 {
 		req := newJoin("a")
 		join(t, s, req, driver.Waiting)
-		keys[must(s.read(within(t, patience), "a", false))(t).entries[1].key] = true
+		keys[readLine(t, s, "a").entries[1].key] = true
 		leave(t, s, req.Ref, driver.Waiting)
 	}
 	if len(keys) > 64 {

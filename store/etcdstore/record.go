@@ -22,7 +22,7 @@ func (s *Store) putRecord(name string, value recordValue, expiry deadline) clien
 
 // startRecord writes a holder's "started" record, or extends it, to last for d
 // and for as long as the record that is there.
-func (s *Store) startRecord(ctx context.Context, l *line, e *entry, d time.Duration) (clientv3.Op, error) {
+func (c *call) startRecord(l *line, e *entry, d time.Duration) clientv3.Op {
 	value := newRecord(e)
 	if l.recordIsBy(e.Tag) {
 		value = l.record.recordValue
@@ -30,59 +30,50 @@ func (s *Store) startRecord(ctx context.Context, l *line, e *entry, d time.Durat
 		value.Earlier = new(l.record.recordValue)
 		value.Earlier.Earlier = nil
 	}
-	expiry, err := s.newDeadline(ctx, d, max(shareFor, d/startedShare))
-	if err == nil && l.record != nil {
-		expiry, err = s.extend(ctx, l.record.Expires, l.record.lease, expiry, d)
+	expiry := c.newDeadline(d, max(shareFor, d/startedShare))
+	if l.record != nil {
+		expiry = c.extend(l.record.Expires, l.record.lease, expiry, d)
 	}
-	return s.putRecord(l.name, value, expiry), err
+	return c.putRecord(l.name, value, expiry)
 }
 
 // finishRecord returns the write, if any, that records a holder's outcome.
-func (s *Store) finishRecord(ctx context.Context, req driver.LeaveRequest, l *line, e *entry) ([]clientv3.Op, error) {
+func (c *call) finishRecord(req driver.LeaveRequest, l *line, e *entry, earlierExpired bool) []clientv3.Op {
 	var value recordValue
 	switch {
 	case req.Outcome == driver.Done:
 		value = newRecord(e)
 		value.Done, value.Result = true, req.Result
 	case req.Outcome == driver.Failed && l.recordIsBy(e.Tag):
-		if earlier := l.record.Earlier; earlier != nil {
-			return []clientv3.Op{clientv3.OpPut(l.record.key, earlier.encode(), clientv3.WithLease(earlier.Expires.Lease))}, nil
+		if earlier := l.record.Earlier; earlier != nil && !earlierExpired {
+			return []clientv3.Op{clientv3.OpPut(l.record.key, earlier.encode(), clientv3.WithLease(earlier.Expires.Lease))}
 		}
-		return []clientv3.Op{clientv3.OpDelete(l.record.key)}, nil
+		return []clientv3.Op{clientv3.OpDelete(l.record.key)}
 	case req.Outcome == driver.Unknown && l.recordIsBy(e.Tag):
 		value = l.record.recordValue
 	default:
-		return nil, nil
+		return nil
 	}
-	expiry, err := s.newDeadline(ctx, req.Remember, shareFor)
-	if err == nil && value.Earlier != nil {
-		expiry, err = s.extend(ctx, value.Earlier.Expires, l.record.lease, expiry, req.Remember)
+	expiry := c.newDeadline(req.Remember, shareFor)
+	if value.Earlier != nil {
+		expiry = c.extend(value.Earlier.Expires, l.record.lease, expiry, req.Remember)
 	}
-	return []clientv3.Op{s.putRecord(l.name, value, expiry)}, err
+	return []clientv3.Op{c.putRecord(l.name, value, expiry)}
 }
 
 // Forget implements [driver.Store].
 func (s *Store) Forget(ctx context.Context, name string) (*driver.Record, error) {
-	return call(ctx, s, func(ctx context.Context) (*driver.Record, error) {
+	return run(ctx, s, func(c *call) *driver.Record {
 		for {
-			l, err := s.read(ctx, name, true)
-			if err != nil {
-				return nil, err
+			l := c.read(name, true)
+			c.fail(l.damage)
+			record := c.describeRecord(l)
+			if c.err != nil || record == nil || record.State == driver.RecordRunning {
+				return record
 			}
-			if l.damage != nil {
-				return nil, l.damage
-			}
-			d := s.describer(ctx)
-			record := d.record(l)
-			if d.err != nil || record == nil || record.State == driver.RecordRunning {
-				return record, d.err
-			}
-			outcome, err := s.commit(ctx, change{
-				when: []clientv3.Cmp{l.record.unchanged()},
-				then: []clientv3.Op{clientv3.OpDelete(l.record.key)},
-			})
-			if err != nil || outcome.applied {
-				return record, err
+			remove := change{when: []clientv3.Cmp{l.record.unchanged()}, then: []clientv3.Op{clientv3.OpDelete(l.record.key)}}
+			if c.commit(remove).applied {
+				return record
 			}
 		}
 	})

@@ -21,34 +21,28 @@ const maxChecked = 100
 // Watch implements [driver.Store]. Expiry deletes a key as leaving does, so a
 // waiter needs no timer.
 func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error) {
-	return call(ctx, s, func(ctx context.Context) (driver.Answer, error) {
+	return run(ctx, s, func(c *call) driver.Answer {
 		tag := entryTag(ref.ID)
 		own, known := s.known.Get(ref)
 		if known {
-			done, err := s.crowds.AwaitTurn(ctx, ref.Name, own.created)
-			if err != nil {
-				return driver.Answer{}, err
-			}
-			defer done()
+			defer s.crowds.AwaitTurn(c.ctx, ref.Name, own.created)()
+			c.fail(c.ctx.Err())
 		}
 		var w *watch
 		defer func() { w.stop() }()
 		for {
-			l, err := s.readAhead(ctx, ref.Name, own.entry)
-			if err != nil {
-				return driver.Answer{}, err
-			}
+			l := c.readAhead(ref.Name, own.entry)
 			i := l.find(tag)
-			if l.damage != nil || l.standing(i) != driver.Waiting {
+			if c.fail(l.damage); c.err != nil || l.standing(i) != driver.Waiting {
 				s.note(ref, l, i)
-				return l.answer(i), l.damage
+				return l.answer(i)
 			}
 			// A watch counts only if it began before the read. One that began
 			// at the read's revision would wait up to 100 ms for etcd to catch it up.
 			if blockers := l.blockers(i); w == nil || !slices.Equal(w.blockers, blockers) {
 				w.stop()
-				w = s.watch(ctx, l.name, l.entries[i].key, blockers)
-			} else if !w.wait(ctx) {
+				w = s.watch(c.ctx, l.name, l.entries[i].key, blockers)
+			} else if !w.wait(c.ctx) {
 				w.stop()
 				w = nil
 			}
@@ -58,8 +52,8 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 
 // readAhead returns a line that is right about an entry, which may be nil, and about its
 // blockers. Near the front of a long queue it reads only their keys.
-func (s *Store) readAhead(ctx context.Context, name string, own *entry) (*line, error) {
-	for view := s.crowds.View(name); view != nil && own != nil && view.entryDamage == nil; {
+func (c *call) readAhead(name string, own *entry) *line {
+	for view := c.crowds.View(name); view != nil && own != nil && view.entryDamage == nil; {
 		place := view.placeOf(own.created)
 		if place < 0 || view.entries[place].key != own.key {
 			break
@@ -72,33 +66,24 @@ func (s *Store) readAhead(ctx context.Context, name string, own *entry) (*line, 
 		for _, e := range view.entries[:checked] {
 			reads = append(reads, clientv3.OpGet(e.key, clientv3.WithKeysOnly()))
 		}
-		reply, err := s.commit(ctx, change{then: reads})
-		if err != nil {
-			return nil, err
-		}
-		if !own.isIn(reply.replies[0]) {
+		reply := c.commit(change{then: reads})
+		if c.err != nil || !own.isIn(reply.replies[0]) {
 			break
 		}
 
 		narrower := new(*view)
-		narrower.entries = nil
-		for i, e := range view.entries[:checked] {
-			if e.isIn(reply.replies[1+i]) {
-				narrower.entries = append(narrower.entries, e)
-			}
-		}
-		gone := checked - len(narrower.entries)
-		narrower.entries = append(narrower.entries, view.entries[checked:]...)
-		s.crowds.Narrow(name, view, narrower)
+		narrower.entries = crowd.Remaining(view.entries, checked, func(i int) bool { return view.entries[i].isIn(reply.replies[1+i]) })
+		c.crowds.Narrow(name, view, narrower)
+		gone := len(view.entries) - len(narrower.entries)
 
 		l := &line{name: name}
-		l.entries = append(slices.Clip(narrower.entries[:place-gone]), l.parseEntry(reply.replies[0].GetResponseRange().Kvs[0], len(s.queuePrefix(name)), view))
+		l.entries = append(slices.Clip(narrower.entries[:place-gone]), l.parseEntry(reply.replies[0].GetResponseRange().Kvs[0], len(c.queuePrefix(name)), view))
 		if l.holders = queue.Holders(l.entries, kindOf); gone == 0 || l.holders == len(l.entries) {
-			return l, nil
+			return l
 		}
 		view = narrower // whose blockers may be others, which were not read
 	}
-	return s.read(ctx, name, false)
+	return c.read(name, false)
 }
 
 // blockers returns the keys of a waiter's [queue.Blockers].

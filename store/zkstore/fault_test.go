@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-lock/holdfast/driver"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
+	"github.com/holdfast-lock/holdfast/store/internal/crowd"
 )
 
 // eventually repeats a request while the servers recover, as a client would.
@@ -101,7 +102,7 @@ func TestLeaveRemovesTheTwinOfALateJoin(t *testing.T) {
 	req := newJoin("a", long)
 	first := wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 	late := &joiner{JoinRequest: req, key: keyOf(req.ID)}
-	must(late.add(ctx, s))(t)
+	must(retry(s.newLine(ctx, "a"), func(l *line) *stamp { return late.add(l) }))(t)
 
 	if again := wantAnswer(t, driver.Holding)(s.Join(ctx, req)); again.Token != first.Token {
 		t.Fatalf("the token changed from %d to %d", first.Token, again.Token)
@@ -113,8 +114,10 @@ func TestLeaveRemovesTheTwinOfALateJoin(t *testing.T) {
 // readLine returns a reading that later changes make stale, like that of a member
 // that lags or of a client that was paused.
 func readLine(t *testing.T, s *Store, name string) *line {
-	ctx := patient(t)
-	return must(withLine(ctx, s, name, false, func(l *line) (*line, error) { return l, l.loadAll(ctx) }))(t)
+	return must(retry(s.listLine(patient(t), name, false), func(l *line) *line {
+		l.loadAll()
+		return l
+	}))(t)
 }
 
 func TestStaleReadingRenewsNothingThatWasBroken(t *testing.T) {
@@ -124,8 +127,8 @@ func TestStaleReadingRenewsNothingThatWasBroken(t *testing.T) {
 		wantAnswer(t, driver.Holding)(s.Join(ctx, req))
 		stale := readLine(t, s, name)
 		must(s.Break(ctx, driver.BreakRequest{Name: name, Now: now}))(t)
-		if answer, err := stale.renew(ctx, stale.entries[0], driver.RenewRequest{Ref: req.Ref, TTL: long}); !isConflict(err) {
-			t.Errorf("%s: the renewal got %v, %v", name, answer.Standing, err)
+		if answer := stale.renew(stale.entries[0], driver.RenewRequest{Ref: req.Ref, TTL: long}); !isConflict(stale.err) {
+			t.Errorf("%s: the renewal got %v, %v", name, answer.Standing, stale.err)
 		}
 	}
 }
@@ -139,8 +142,8 @@ func TestStaleReadingExpiresNothingThatWasRenewed(t *testing.T) {
 	renew := driver.RenewRequest{Ref: req.Ref, TTL: long}
 	wantAnswer(t, driver.Holding)(s.Renew(ctx, renew))
 
-	if err := stale.purge(ctx); !isConflict(err) {
-		t.Errorf("the purge returned %v", err)
+	if stale.purge(); !isConflict(stale.err) {
+		t.Errorf("the purge returned %v", stale.err)
 	}
 	wantAnswer(t, driver.Holding)(s.Renew(ctx, renew))
 }
@@ -157,8 +160,8 @@ func TestStaleReadingStartsNoWorkThatWasDoneSince(t *testing.T) {
 	must(s.Leave(ctx, driver.LeaveRequest{Ref: first.Ref, Outcome: driver.Done, Remember: long}))(t)
 
 	start.Ref = second.Ref
-	if answer, err := stale.renew(ctx, stale.entries[1], start); !errors.Is(err, errReadAgain) {
-		t.Fatalf("got %v, %v; want another reading", answer.Standing, err)
+	if answer := stale.renew(stale.entries[1], start); !errors.Is(stale.err, errReadAgain) {
+		t.Fatalf("got %v, %v; want another reading", answer.Standing, stale.err)
 	}
 	wantAnswer(t, driver.Recorded)(s.Renew(ctx, start))
 }
@@ -167,8 +170,35 @@ func TestStaleReadingIsNoProofThatAnEntryIsGone(t *testing.T) {
 	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
 	stale, req := readLine(t, s, "a"), newJoin("a", long)
 	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
-	if _, err := stale.own(ctx, keyOf(req.ID)); !errors.Is(err, errReadAgain) {
-		t.Fatalf("got %v, want another reading", err)
+	if stale.own(keyOf(req.ID)); !errors.Is(stale.err, errReadAgain) {
+		t.Fatalf("got %v, want another reading", stale.err)
+	}
+}
+
+func TestLineThatHasFailedWritesAndAnswersNothing(t *testing.T) {
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
+	req, failure := newJoin("a", long), errors.New("a read failed")
+	wantAnswer(t, driver.Holding)(s.Join(ctx, req))
+	before := commits(t, s)
+	standing, err := retry(readLine(t, s, "a"), func(l *line) driver.Standing {
+		l.fail(failure)
+		return l.leave(l.entries[0], driver.LeaveRequest{Ref: req.Ref, Outcome: driver.Done, Remember: long})
+	})
+	if n := commits(t, s) - before; standing != driver.Gone || !errors.Is(err, failure) || n != 0 {
+		t.Fatalf("got %v, %v after %d commits", standing, err, n)
+	}
+}
+
+func TestEntriesThatCouldNotBeReadStayInTheView(t *testing.T) {
+	ctx, s := patient(t), openStore(t, urlOf(newRoot(), shared(t).Addrs()...))
+	for range crowd.Long {
+		must(s.Join(ctx, newJoin("a", long)))(t)
+	}
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	l := s.lineAhead(cancelled, "a", s.crowds.View("a").entries[1])
+	if n := len(s.crowds.View("a").entries); l.err == nil || n != crowd.Long {
+		t.Fatalf("the view has %d entries after the error %v", n, l.err)
 	}
 }
 
@@ -192,8 +222,8 @@ func TestClientWhoseClockRacesExpiresNothing(t *testing.T) {
 	raced := *s.stamp.Load()
 	raced.sent, raced.received = raced.sent.Add(-2*long), raced.received.Add(-2*long)
 	s.stamp.Store(&raced)
-	if err := l.purge(ctx); err != nil {
-		t.Fatal(err)
+	if l.purge(); l.err != nil {
+		t.Fatal(l.err)
 	}
 	wantAnswer(t, driver.Waiting)(s.Join(ctx, newJoin("a", long)))
 }

@@ -61,17 +61,11 @@ func formatKind(k queue.Kind) string {
 }
 
 func parseKind(text string) queue.Kind {
-	if digits, mixed := strings.CutPrefix(text, string(driver.Mixed)); mixed {
-		if limit, err := strconv.Atoi(digits); err == nil && limit > 0 {
-			return queue.Kind{Mode: driver.Mixed, Limit: limit}
-		}
-	}
-	digits, counted := strings.CutPrefix(text, string(driver.Counted))
-	if limit, err := strconv.Atoi(digits); counted && err == nil && limit > 0 {
-		return queue.Kind{Mode: driver.Counted, Limit: limit}
-	}
-	if text == string(driver.Shared) {
-		return queue.Kind{Mode: driver.Shared}
+	mode := strings.TrimRight(text, "0123456789")
+	limit, err := strconv.Atoi(text[len(mode):])
+	k := queue.Kind{Mode: driver.Mode(mode), Limit: limit}
+	if text == string(driver.Shared) || (k.Counts() && err == nil && limit > 0) {
+		return k
 	}
 	return queue.Kind{Mode: driver.Exclusive}
 }

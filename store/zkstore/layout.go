@@ -110,15 +110,23 @@ func (s *Store) tryPrepare() error {
 		return driver.Refuse(fmt.Errorf("the locks under %s are kept with flat=%t, and all clients must agree: set that, or use another root", s.root, meta.Flat))
 	}
 
+	wanted := map[string][]string{s.metaPath(): {s.clockPath(), s.sweepPath()}} // by parent
+	if !s.flat {
+		wanted[s.root] = s.shelves()
+	}
 	var ops []any
-	for parent, wanted := range s.fixedNodes() {
+	for parent, paths := range wanted {
 		children, _, err := s.conn.Children(parent)
 		if err != nil {
 			return err
 		}
-		for _, p := range wanted {
-			if !slices.Contains(children, path.Base(p)) {
-				ops = append(ops, s.createFixed(p))
+		for _, p := range paths {
+			switch {
+			case slices.Contains(children, path.Base(p)):
+			case p == s.sweepPath():
+				ops = append(ops, s.create(p, body{Expires: after(s.sweepEvery)}.encode()))
+			default:
+				ops = append(ops, s.create(p, []byte{}))
 			}
 		}
 	}
@@ -126,22 +134,6 @@ func (s *Store) tryPrepare() error {
 		_, err = s.conn.Multi(ops...)
 	}
 	return err
-}
-
-// fixedNodes returns the paths that prepare creates, by parent.
-func (l layout) fixedNodes() map[string][]string {
-	nodes := map[string][]string{l.metaPath(): {l.clockPath(), l.sweepPath()}}
-	if !l.flat {
-		nodes[l.root] = l.shelves()
-	}
-	return nodes
-}
-
-func (s *Store) createFixed(p string) *zk.CreateRequest {
-	if p == s.sweepPath() {
-		return s.create(p, body{Expires: after(s.sweepEvery)}.encode())
-	}
-	return s.create(p, []byte{})
 }
 
 // createRoot returns errReadAgain if it succeeds. It looks before it creates,

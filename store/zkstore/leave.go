@@ -11,12 +11,8 @@ import (
 func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Standing, error) {
 	s.hangUps.Need(time.Now())
 	known, _ := s.known.Take(req.Ref)
-	var part *line
-	switch {
-	case req.Outcome != driver.NoOutcome:
-	case s.crowds.View(req.Name) != nil:
-		part = s.ownLine(req.Name, known)
-	case s.stamp.Load().latest() < known.soleUntil:
+	crowded := s.crowds.View(req.Name) != nil
+	if req.Outcome == driver.NoOutcome && !crowded && s.stamp.Load().latest() < known.soleUntil {
 		// At version 0 it has no keep time and is not revoked. With a waiter
 		// behind it, the name's node cannot be deleted and nothing happens.
 		unchanged := node{path: known.path, contents: new(contents)}
@@ -28,27 +24,24 @@ func (s *Store) Leave(ctx context.Context, req driver.LeaveRequest) (driver.Stan
 			return driver.Gone, err
 		}
 	}
-	return withPart(ctx, s, req.Name, part, func(l *line) (driver.Standing, error) {
+	if req.Outcome != driver.NoOutcome || !crowded {
+		known = knownEntry{} // only a listing shows the record, or that the name will be empty
+	}
+	return retry(s.ownLine(ctx, req.Name, known), func(l *line) driver.Standing {
 		key := keyOf(req.ID)
-		own, err := l.own(ctx, key)
-		switch {
-		case err != nil:
-			return driver.Gone, err
-		case own != nil:
-			return l.leave(ctx, own, req)
-		case req.Outcome == driver.Done:
-			record, _, err := l.record(ctx)
-			if record != nil && record.key == key && record.Done {
-				return driver.Holding, nil
-			}
-			return driver.Gone, err
-		default:
-			return driver.Gone, nil
+		if own := l.own(key); own != nil {
+			return l.leave(own, req)
 		}
+		if req.Outcome == driver.Done {
+			if record, _ := l.record(); record != nil && record.key == key && record.Done {
+				return driver.Holding
+			}
+		}
+		return driver.Gone
 	})
 }
 
-func (l *line) leave(ctx context.Context, own *node, req driver.LeaveRequest) (driver.Standing, error) {
+func (l *line) leave(own *node, req driver.LeaveRequest) driver.Standing {
 	standing := driver.Waiting
 	if !l.behind && len(l.blockers(own)) == 0 {
 		standing = holding(own).Standing
@@ -56,9 +49,7 @@ func (l *line) leave(ctx context.Context, own *node, req driver.LeaveRequest) (d
 	var ops []any
 	leaving := 0
 	if standing == driver.Holding && req.Outcome != driver.NoOutcome {
-		if err := l.load(ctx, l.records...); err != nil {
-			return driver.Gone, err
-		}
+		l.load(l.records...)
 		ops, leaving = l.finishRecord(own, req)
 	}
 
@@ -69,32 +60,13 @@ func (l *line) leave(ctx context.Context, own *node, req driver.LeaveRequest) (d
 		}
 	}
 
-	kept, err := l.keeps(ctx, own, req)
-	if err != nil {
-		return driver.Gone, err
-	}
-	if kept {
+	if !req.DropKeep && own.Keep.At != 0 && !l.passed(own.contents, own.Keep.At) {
 		released := own.body
 		released.Released, released.Expires = true, deadline{}
 		ops = append(ops, own.rewrite(released))
 	} else {
-		removeName, err := l.removeNameIfEmpty(ctx, leaving+1)
-		if err != nil {
-			return driver.Gone, err
-		}
-		ops = append(append(ops, own.remove()), removeName...)
+		ops = append(append(ops, own.remove()), l.removeNameIfEmpty(leaving+1)...)
 	}
-	if _, err := l.commit(ctx, ops...); err != nil {
-		return driver.Gone, err
-	}
-	return standing, nil
-}
-
-// keeps reports whether a keep time holds an entry after it has left.
-func (l *line) keeps(ctx context.Context, own *node, req driver.LeaveRequest) (bool, error) {
-	if req.DropKeep || own.Keep.At == 0 {
-		return false, nil
-	}
-	passed, err := l.passed(ctx, own.contents, own.Keep.At)
-	return !passed, err
+	l.commit(ops...)
+	return standing
 }

@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,46 +14,82 @@ import (
 
 // A line is one listing of a name's children, whose data is read as it is needed.
 // Nodes that turn out to be gone drop out of it.
+//
+// It serves one try of a call. It keeps its first error and then sends nothing more, and
+// [retry] discards the result. Only loops, and changes to what the store remembers, must
+// look at err.
 type line struct {
 	*Store
+	listed // its nodes are the line's own copies
+	ctx    context.Context
+	err    error
+
 	name, path string
-	exists     bool
-	fresh      bool    // listed after a write of this call, so not by a member that lags
-	entries    []*node // with foreign contenders, in arrival order
-	records    []*node // at most one, unless someone else made more
-	bystanders int     // children that are neither
-	// behind says that it has just the caller's entry, which is known to wait.
-	behind bool
+	fresh      bool // listed after a write of this call, so not by a member that lags
+	behind     bool // it has just the caller's entry, which is known to wait
 }
 
-// withLine lists a name and calls use, again and again while that meets a
-// conflict. Fresh says that the caller has just had a reply to a write.
-func withLine[T any](ctx context.Context, s *Store, name string, fresh bool, use func(*line) (T, error)) (result T, _ error) {
-	for ; ; fresh = true {
-		listing, err := s.list(ctx, name)
-		if err != nil {
-			return result, err
+// retry calls use with a line, and with a new listing for as long as that meets a conflict.
+func retry[T any](l *line, use func(*line) T) (result T, _ error) {
+	for {
+		if l.err == nil {
+			if result := use(l); l.err == nil {
+				return result, nil
+			}
 		}
-		l := s.newLine(name, listing.entries)
-		l.exists, l.fresh, l.records, l.bystanders = listing.exists, fresh, copyNodes(listing.records), listing.bystanders
-		if result, err := use(l); !isConflict(err) {
-			return result, err
+		if !isConflict(l.err) {
+			return result, l.err
 		}
+		l = l.listLine(l.ctx, l.name, true)
 	}
 }
 
-// withPart is withLine that first tries a part of the line, unless that is nil.
-func withPart[T any](ctx context.Context, s *Store, name string, part *line, use func(*line) (T, error)) (T, error) {
-	if part != nil {
-		if result, err := use(part); !isConflict(err) {
-			return result, err
-		}
-	}
-	return withLine(ctx, s, name, part != nil, use)
+// newLine returns a line of some of a name's entries.
+func (s *Store) newLine(ctx context.Context, name string, entries ...*node) *line {
+	return &line{Store: s, ctx: ctx, name: name, path: s.namePath(name), listed: listed{entries: copyNodes(entries)}}
 }
 
-func (s *Store) newLine(name string, entries []*node) *line {
-	return &line{Store: s, name: name, path: s.namePath(name), entries: copyNodes(entries)}
+// listLine lists a name. Fresh says that the caller has just had a reply to a write.
+func (s *Store) listLine(ctx context.Context, name string, fresh bool) *line {
+	l := s.newLine(ctx, name)
+	listing, err := s.list(ctx, name)
+	if l.err = err; err == nil {
+		l.listed, l.fresh = *listing, fresh
+		l.entries, l.records = copyNodes(l.entries), copyNodes(l.records)
+	}
+	return l
+}
+
+// freshLine writes first, since only a listing that follows a write shows all that
+// came before the call.
+func (s *Store) freshLine(ctx context.Context, name string) *line {
+	l := s.newLine(ctx, name)
+	if l.commit(); l.err != nil {
+		return l
+	}
+	return s.listLine(ctx, name, true)
+}
+
+// fail accepts nil.
+func (l *line) fail(err error) { l.err = cmp.Or(l.err, err) }
+
+// submit is [Store.submit] for a line, and reports whether the change was applied.
+func (l *line) submit(c *change) bool {
+	if l.err == nil {
+		l.err = l.Store.submit(l.ctx, c)
+	}
+	return l.err == nil
+}
+
+// commit is [Store.commit] for a line.
+func (l *line) commit(ops ...any) { l.submit(&change{ops: ops}) }
+
+// passed is [Store.passed] for a line.
+func (l *line) passed(c *contents, at int64) (passed bool) {
+	if l.err == nil {
+		passed, l.err = l.Store.passed(l.ctx, c, at)
+	}
+	return passed
 }
 
 func copyNodes(nodes []*node) []*node {
@@ -74,28 +111,25 @@ func (s *Store) read(ctx context.Context, path string) (*contents, error) {
 	})
 }
 
-// load reads those of the nodes that are the store's and are still unread. No node
-// may be given twice.
-func (l *line) load(ctx context.Context, nodes ...*node) error {
+// load reads those of the nodes that are the store's and are still unread, and drops those
+// that it cannot read. No node may be given twice.
+func (l *line) load(nodes ...*node) {
 	unread := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n.foreign() || n.contents != nil })
-	err := inParallel(ctx, len(unread), func(ctx context.Context, i int) (err error) {
-		if unread[i].contents, err = l.read(ctx, unread[i].path); errors.Is(err, zk.ErrNoNode) {
-			return nil
-		}
-		return err
-	})
-	if err == nil {
-		l.drop(slices.DeleteFunc(unread, func(n *node) bool { return n.contents != nil }))
+	if l.err == nil {
+		l.err = inParallel(l.ctx, len(unread), func(ctx context.Context, i int) (err error) {
+			if unread[i].contents, err = l.read(ctx, unread[i].path); errors.Is(err, zk.ErrNoNode) {
+				return nil
+			}
+			return err
+		})
 	}
-	return err
+	l.drop(slices.DeleteFunc(unread, func(n *node) bool { return n.contents != nil }))
 }
 
 // loadAll reads records last, for the reason given at [line.record].
-func (l *line) loadAll(ctx context.Context) error {
-	if err := l.load(ctx, l.entries...); err != nil {
-		return err
-	}
-	return l.load(ctx, l.records...)
+func (l *line) loadAll() {
+	l.load(l.entries...)
+	l.load(l.records...)
 }
 
 // drop makes new slices, so that those which callers hold stay as they are.
@@ -109,71 +143,49 @@ func (l *line) drop(gone []*node) {
 
 // live reports whether all the nodes are live. If not, the line has changed and
 // the caller looks at it again.
-func (l *line) live(ctx context.Context, nodes ...*node) (bool, error) {
-	if err := l.load(ctx, nodes...); err != nil {
-		return false, err
-	}
+func (l *line) live(nodes ...*node) bool {
+	l.load(nodes...)
 	for _, n := range nodes {
-		if n.foreign() {
-			continue
+		if !n.foreign() && n.contents == nil {
+			return false
 		}
-		if n.contents == nil {
-			return false, nil
-		}
-		expired, err := l.passed(ctx, n.contents, n.end())
-		if err != nil {
-			return false, err
-		}
-		if expired {
-			return false, l.purge(ctx)
+		if l.expired(n) {
+			l.purge()
+			return false
 		}
 	}
-	return true, nil
+	return l.err == nil
 }
 
+// expired needs a node of the store's to have been read.
+func (l *line) expired(n *node) bool { return !n.foreign() && l.passed(n.contents, n.end()) }
+
 // purge deletes all that has expired, so that a crowd of dead waiters goes at once.
-func (l *line) purge(ctx context.Context) error {
-	if err := l.loadAll(ctx); err != nil {
-		return err
-	}
-	var expired []*node
-	for _, n := range slices.Concat(l.entries, l.records) {
-		if n.foreign() {
-			continue
-		}
-		passed, err := l.passed(ctx, n.contents, n.end())
-		if err != nil {
-			return err
-		}
-		if passed {
-			expired = append(expired, n)
-		}
-	}
+func (l *line) purge() {
+	l.loadAll()
+	expired := slices.DeleteFunc(slices.Concat(l.entries, l.records), func(n *node) bool { return !l.expired(n) })
 	for page := range slices.Chunk(expired, pageSize) {
 		ops := make([]any, len(page))
 		for i, n := range page {
 			ops[i] = n.remove()
 		}
-		if _, err := l.commit(ctx, ops...); err != nil {
-			return err
-		}
+		l.commit(ops...)
 		l.drop(page)
 	}
-	return nil
 }
 
 // first returns the first live entry that matches, or nil.
-func (l *line) first(ctx context.Context, match func(*node) bool) (*node, error) {
-	for {
+func (l *line) first(match func(*node) bool) *node {
+	for l.err == nil {
 		i := slices.IndexFunc(l.entries, match)
 		if i < 0 {
-			return nil, nil
+			break
 		}
-		n := l.entries[i]
-		if live, err := l.live(ctx, n); live || err != nil {
-			return n, err
+		if n := l.entries[i]; l.live(n) {
+			return n
 		}
 	}
+	return nil
 }
 
 func withKey(key string) func(*node) bool { return func(n *node) bool { return n.key == key } }
@@ -181,20 +193,15 @@ func withKey(key string) func(*node) bool { return func(n *node) bool { return n
 // own returns the caller's entry, or nil if that is gone or released. Only a fresh
 // listing can show that it is gone: another process may have made it, or a request
 // that is still under way.
-func (l *line) own(ctx context.Context, key string) (*node, error) {
-	n, err := l.first(ctx, withKey(key))
-	switch {
-	case err != nil:
-		return nil, err
-	case n != nil && !n.Released:
-		return n, nil
-	case l.fresh:
-		return nil, nil
+func (l *line) own(key string) *node {
+	if n := l.first(withKey(key)); n != nil && !n.Released {
+		return n
 	}
-	if _, err := l.tick(ctx); err != nil {
-		return nil, err
+	if !l.fresh {
+		l.commit()
+		l.fail(errReadAgain)
 	}
-	return nil, errReadAgain
+	return nil
 }
 
 // ahead returns the entries before n. That is all of them if n is nil, for a
@@ -212,28 +219,32 @@ func kindOf(n **node) queue.Kind { return (*n).Kind }
 func (l *line) blockers(own *node) []*node { return queue.Blockers(l.ahead(own), kindOf, own.Kind) }
 
 // standing says where own stands, or would stand with the given kind if it is nil.
-func (l *line) standing(ctx context.Context, own *node, k queue.Kind) (driver.Answer, error) {
-	for {
-		if own != nil && !slices.Contains(l.entries, own) {
-			return driver.Answer{}, errReadAgain
-		}
-		if l.behind && !own.Revoked {
-			return driver.Answer{Standing: driver.Waiting}, nil
-		}
+func (l *line) standing(own *node, k queue.Kind) driver.Answer {
+	for l.err == nil {
 		blocking := queue.Blockers(l.ahead(own), kindOf, k)
-		if len(blocking) == 0 {
-			return holding(own), nil
-		}
-		head := l.entries[0]
-		live, err := l.live(ctx, slices.Compact(append([]*node{head}, blocking...))...)
 		switch {
-		case err != nil:
-			return driver.Answer{}, err
-		case live && head.foreign():
-			return driver.Answer{Standing: driver.Waiting, Foreign: true}, nil
-		case live:
-			return driver.Answer{Standing: driver.Waiting, Holder: new(head.describe(l.stamp.Load().earliest(), true))}, nil
+		case own != nil && !slices.Contains(l.entries, own):
+			l.fail(errReadAgain)
+		case l.behind && !own.Revoked:
+			return driver.Answer{Standing: driver.Waiting}
+		case len(blocking) == 0:
+			return holding(own)
+		case l.live(slices.Compact(append([]*node{l.entries[0]}, blocking...))...):
+			return l.waiting()
 		}
+	}
+	return driver.Answer{}
+}
+
+// waiting names the first entry, if there is one. That must have been loaded.
+func (l *line) waiting() driver.Answer {
+	switch {
+	case len(l.entries) == 0:
+		return driver.Answer{Standing: driver.Waiting}
+	case l.entries[0].foreign():
+		return driver.Answer{Standing: driver.Waiting, Foreign: true}
+	default:
+		return driver.Answer{Standing: driver.Waiting, Holder: new(l.entries[0].describe(l.stamp.Load().earliest(), true))}
 	}
 }
 
@@ -263,16 +274,16 @@ func (n *node) describe(now int64, holds bool) driver.Entry {
 // removeNameIfEmpty returns the operation that deletes the name's node, if that
 // will be empty with so many children fewer. Another program's node stays, as
 // its owner counts on finding it.
-func (l *line) removeNameIfEmpty(ctx context.Context, leaving int) ([]any, error) {
-	if !l.exists || len(l.entries)+len(l.records)+l.bystanders > leaving {
-		return nil, nil
+func (l *line) removeNameIfEmpty(leaving int) []any {
+	if l.err != nil || !l.exists || len(l.entries)+len(l.records)+l.bystanders > leaving {
+		return nil
 	}
-	ours, err := call(ctx, l.Store, func() (bool, error) {
+	ours, err := call(l.ctx, l.Store, func() (bool, error) {
 		data, _, err := l.conn.Get(l.path)
 		return string(data) == nameData, err
 	})
-	if err != nil || !ours {
-		return nil, err
+	if l.fail(err); !ours {
+		return nil
 	}
-	return []any{removeAnyVersion(l.path)}, nil
+	return []any{removeAnyVersion(l.path)}
 }

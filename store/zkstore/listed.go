@@ -15,10 +15,11 @@ import (
 
 // A listed is a name's children, none of them read. Calls share it, and so never change it.
 type listed struct {
-	exists           bool
-	entries, records []*node
-	bystanders       int
-	lastSequence     uint64
+	exists       bool
+	entries      []*node // with foreign contenders, in arrival order
+	records      []*node // at most one, unless someone else made more
+	bystanders   int     // children that are neither
+	lastSequence uint64
 }
 
 func (s *Store) children(ctx context.Context, path string) ([]string, error) {
@@ -78,44 +79,35 @@ func (s *Store) answered(ref driver.Ref, known knownEntry, answer driver.Answer)
 	}
 }
 
-// ownLine returns a line of just one entry if its standing is known, or else nil. It shows no record.
-func (s *Store) ownLine(name string, known knownEntry) *line {
+// ownLine returns a line of just one entry, and no record, if its standing is known.
+// Otherwise it lists the name.
+func (s *Store) ownLine(ctx context.Context, name string, known knownEntry) *line {
 	if known.node == nil || (!known.holds && !s.crowds.IsBehind(name, int64(known.sequence))) {
-		return nil
+		return s.listLine(ctx, name, false)
 	}
-	l := s.newLine(name, []*node{known.node})
+	l := s.newLine(ctx, name, known.node)
 	l.behind = !known.holds
 	return l
 }
 
-// lineAhead returns an entry with those ahead of it, if it is near the front of a long
-// queue, or else nil. It reads a few nodes in place of a listing, and shows no record.
-func (s *Store) lineAhead(ctx context.Context, name string, own *node) (*line, error) {
+// lineAhead returns a line that is right about an entry, which may be nil, and those ahead of
+// it. Near the front of a long queue it reads a few nodes in place of a listing, and no record.
+func (s *Store) lineAhead(ctx context.Context, name string, own *node) *line {
 	view := s.crowds.View(name)
 	if view == nil || own == nil {
-		return nil, nil
+		return s.listLine(ctx, name, false)
 	}
 	place := slices.IndexFunc(view.entries, func(n *node) bool { return n.path == own.path })
-	if place < 0 {
-		return nil, nil
+	checked := crowd.ToCheck(view.entries[:max(place, 0)], kindOf, own.Kind)
+	if place < 0 || checked > crowd.Long || slices.ContainsFunc(view.entries[:checked], (*node).foreign) {
+		return s.listLine(ctx, name, false)
 	}
-	checked := crowd.ToCheck(view.entries[:place], kindOf, own.Kind)
-	if checked > crowd.Long || slices.ContainsFunc(view.entries[:checked], (*node).foreign) {
-		return nil, nil
-	}
-	l := s.newLine(name, view.entries[:place+1])
+	l := s.newLine(ctx, name, view.entries[:place+1]...)
 	nodes := l.entries
-	if err := l.load(ctx, append(slices.Clip(nodes[:checked]), nodes[place])...); err != nil {
-		return nil, err
+	if l.load(append(slices.Clip(nodes[:checked]), nodes[place])...); l.err == nil {
+		narrower := new(*view)
+		narrower.entries = crowd.Remaining(view.entries, checked, func(i int) bool { return nodes[i].contents != nil })
+		s.crowds.Narrow(name, view, narrower)
 	}
-	narrower := new(*view)
-	narrower.entries = nil
-	for i, n := range view.entries[:checked] {
-		if nodes[i].contents != nil {
-			narrower.entries = append(narrower.entries, n)
-		}
-	}
-	narrower.entries = append(narrower.entries, view.entries[checked:]...)
-	s.crowds.Narrow(name, view, narrower)
-	return l, nil
+	return l
 }

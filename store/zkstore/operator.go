@@ -16,46 +16,39 @@ func foreignLock() *driver.Foreign { return &driver.Foreign{Kind: "ZooKeeper loc
 
 // Inspect implements [driver.Store].
 func (s *Store) Inspect(ctx context.Context, name string) (driver.Snapshot, error) {
-	if _, err := s.tick(ctx); err != nil {
-		return driver.Snapshot{}, err
-	}
-	return s.snapshot(ctx, name)
+	return retry(s.freshLine(ctx, name), (*line).snapshot)
 }
 
-func (s *Store) snapshot(ctx context.Context, name string) (driver.Snapshot, error) {
-	return withLine(ctx, s, name, true, func(l *line) (driver.Snapshot, error) {
-		snapshot := driver.Snapshot{Name: name}
-		if err := l.loadAll(ctx); err != nil {
-			return snapshot, err
+func (l *line) snapshot() driver.Snapshot {
+	snapshot := driver.Snapshot{Name: l.name}
+	l.loadAll()
+	now := l.stamp.Load().earliest()
+	for _, n := range slices.Concat(l.entries, l.records) {
+		if !n.foreign() {
+			now = max(now, n.stat.Mtime)
 		}
-		now := s.stamp.Load().earliest()
-		for _, n := range slices.Concat(l.entries, l.records) {
-			if !n.foreign() {
-				now = max(now, n.stat.Mtime)
-			}
+	}
+	live := slices.DeleteFunc(l.entries, func(n *node) bool { return !n.foreign() && n.end() <= now })
+	held := queue.Holders(live, kindOf)
+	for i, n := range live {
+		switch {
+		case n.foreign() && i < held:
+			snapshot.Foreign = foreignLock()
+		case n.foreign(): // a foreign waiter has nothing to show
+		case i < held:
+			snapshot.Holders = append(snapshot.Holders, n.describe(now, true))
+		default:
+			snapshot.Waiters = append(snapshot.Waiters, n.describe(now, false))
 		}
-		live := slices.DeleteFunc(l.entries, func(n *node) bool { return !n.foreign() && n.end() <= now })
-		held := queue.Holders(live, kindOf)
-		for i, n := range live {
-			switch {
-			case n.foreign() && i < held:
-				snapshot.Foreign = foreignLock()
-			case n.foreign(): // a foreign waiter has nothing to show
-			case i < held:
-				snapshot.Holders = append(snapshot.Holders, n.describe(now, true))
-			default:
-				snapshot.Waiters = append(snapshot.Waiters, n.describe(now, false))
-			}
+	}
+	if len(l.records) > 0 && l.records[0].end() > now {
+		var writer *node
+		if i := slices.IndexFunc(live, withKey(l.records[0].key)); i >= 0 {
+			writer = live[i]
 		}
-		if len(l.records) > 0 && l.records[0].end() > now {
-			var writer *node
-			if i := slices.IndexFunc(live, withKey(l.records[0].key)); i >= 0 {
-				writer = live[i]
-			}
-			snapshot.Record = l.records[0].describeRecord(now, writer)
-		}
-		return snapshot, nil
-	})
+		snapshot.Record = l.records[0].describeRecord(now, writer)
+	}
+	return snapshot
 }
 
 // List implements [driver.Store]. A name that cannot be read shows as foreign, and
@@ -67,7 +60,7 @@ func (s *Store) List(ctx context.Context, prefix string, visit func(driver.Snaps
 	return s.walk(ctx, prefix, "", func(names []string) (more bool, _ error) {
 		snapshots := make([]driver.Snapshot, len(names))
 		err := inPage(ctx, len(names), func(ctx context.Context, i int) (err error) {
-			if snapshots[i], err = s.snapshot(ctx, names[i]); isUnreadable(err) {
+			if snapshots[i], err = retry(s.listLine(ctx, names[i], true), (*line).snapshot); isUnreadable(err) {
 				snapshots[i], err = driver.Snapshot{Name: names[i], Foreign: &driver.Foreign{Kind: "unreadable ZooKeeper node"}}, nil
 			}
 			return err
@@ -81,12 +74,9 @@ func isUnreadable(err error) bool { return driver.IsRefusal(err) && !errors.Is(e
 
 // Break implements [driver.Store].
 func (s *Store) Break(ctx context.Context, req driver.BreakRequest) (broken driver.Broken, _ error) {
-	if _, err := s.tick(ctx); err != nil {
-		return broken, err
-	}
-	targets, err := withLine(ctx, s, req.Name, true, func(l *line) ([]*node, error) {
-		err := l.purge(ctx)
-		return l.entries[:queue.Holders(l.entries, kindOf)], err
+	targets, err := retry(s.freshLine(ctx, req.Name), func(l *line) []*node {
+		l.purge()
+		return l.entries[:queue.Holders(l.entries, kindOf)]
 	})
 	if err != nil {
 		return broken, err

@@ -15,22 +15,17 @@ import (
 
 // record returns the name's live record, or nil. It reads the writer's entry before
 // the record, or work that finished between the two reads would look abandoned.
-func (l *line) record(ctx context.Context) (*node, *driver.Record, error) {
+func (l *line) record() (*node, *driver.Record) {
 	for len(l.records) > 0 {
 		n := l.records[0]
-		writer, err := l.first(ctx, withKey(n.key))
-		if err != nil {
-			return nil, nil, err
+		if writer := l.first(withKey(n.key)); l.live(n) {
+			return n, n.describeRecord(l.stamp.Load().earliest(), writer)
 		}
-		live, err := l.live(ctx, n)
-		if err != nil {
-			return nil, nil, err
-		}
-		if live {
-			return n, n.describeRecord(l.stamp.Load().earliest(), writer), nil
+		if l.err != nil {
+			l.records = nil // so that no caller meets one that is unread
 		}
 	}
-	return nil, nil, nil
+	return nil, nil
 }
 
 func (n *node) started() int64 { return cmp.Or(n.Started, n.stat.Ctime) }
@@ -49,15 +44,13 @@ func (n *node) describeRecord(now int64, writer *node) *driver.Record {
 	}
 }
 
-func (l *line) refuseOnce(ctx context.Context, once driver.Once) (_ driver.Answer, refused bool, _ error) {
-	if once == driver.NotOnce {
-		return driver.Answer{}, false, nil
+func (l *line) refuseOnce(once driver.Once) (_ driver.Answer, refused bool) {
+	if once != driver.NotOnce {
+		if _, record := l.record(); record != nil && queue.Refuses(record.State, once) {
+			return driver.Answer{Standing: driver.Recorded, Record: record}, true
+		}
 	}
-	_, record, err := l.record(ctx)
-	if record == nil || !queue.Refuses(record.State, once) {
-		return driver.Answer{}, false, err
-	}
-	return driver.Answer{Standing: driver.Recorded, Record: record}, true, nil
+	return driver.Answer{}, false
 }
 
 // The methods below return operations, and need the record to have been read.
@@ -121,18 +114,11 @@ func (l *line) createRecord(key string, b body) any {
 
 // Forget implements [driver.Store].
 func (s *Store) Forget(ctx context.Context, name string) (*driver.Record, error) {
-	if _, err := s.tick(ctx); err != nil {
-		return nil, err
-	}
-	return withLine(ctx, s, name, true, func(l *line) (*driver.Record, error) {
-		n, record, err := l.record(ctx)
-		if n == nil || record.State == driver.RecordRunning {
-			return record, err
+	return retry(s.freshLine(ctx, name), func(l *line) *driver.Record {
+		n, record := l.record()
+		if n != nil && record.State != driver.RecordRunning {
+			l.commit(append([]any{n.remove()}, l.removeNameIfEmpty(1)...)...)
 		}
-		removeName, err := l.removeNameIfEmpty(ctx, 1)
-		if err == nil {
-			_, err = l.commit(ctx, append([]any{n.remove()}, removeName...)...)
-		}
-		return record, err
+		return record
 	})
 }

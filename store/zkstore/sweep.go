@@ -96,15 +96,9 @@ func (s *Store) sweep(turn context.Context, from string) (resume string, unfinis
 }
 
 func (s *Store) tidy(ctx context.Context, name string) (removed bool, _ error) {
-	removal, err := withLine(ctx, s, name, true, func(l *line) (*stamp, error) {
-		if err := l.purge(ctx); err != nil {
-			return nil, err
-		}
-		ops, err := l.removeNameIfEmpty(ctx, 0)
-		if len(ops) == 0 {
-			return nil, err
-		}
-		return s.commit(ctx, ops...)
+	return retry(s.listLine(ctx, name, true), func(l *line) bool {
+		l.purge()
+		ops := l.removeNameIfEmpty(0)
+		return len(ops) > 0 && l.submit(&change{ops: ops})
 	})
-	return removal != nil, err
 }

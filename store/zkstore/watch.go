@@ -33,31 +33,28 @@ func (s *Store) Watch(ctx context.Context, ref driver.Ref) (driver.Answer, error
 	if known.node != nil {
 		bound, cancel := s.life.Bind(ctx)
 		defer cancel()
-		done, err := s.crowds.AwaitTurn(bound, ref.Name, int64(known.sequence))
-		if err != nil {
+		defer s.crowds.AwaitTurn(bound, ref.Name, int64(known.sequence))()
+		if bound.Err() != nil {
 			return driver.Answer{}, s.life.Check(ctx)
 		}
-		defer done()
 	}
 	var moved lastMove
 	for key := keyOf(ref.ID); ; {
-		part, err := s.lineAhead(ctx, ref.Name, known.node)
-		if err != nil {
-			return driver.Answer{}, err
-		}
-		answer, err := withPart(ctx, s, ref.Name, part, func(l *line) (driver.Answer, error) {
-			own, err := l.own(ctx, key)
-			if own == nil || err != nil {
-				return driver.Answer{}, err
+		answer, err := retry(s.lineAhead(ctx, ref.Name, known.node), func(l *line) driver.Answer {
+			own := l.own(key)
+			if own == nil {
+				return driver.Answer{}
 			}
 			blocking := l.blockers(own)
 			if len(blocking) == 0 {
-				return holding(own), nil
+				return holding(own)
 			}
 			if turns := queue.Turns(l.entries[:len(l.ahead(own))+1], kindOf); s.hangUps.Wait(turns) {
-				return driver.Answer{Standing: driver.Waiting}, l.awaitPoll(ctx, own, turns, &moved)
+				l.awaitPoll(own, turns, &moved)
+			} else {
+				l.awaitChange(own, blocking)
 			}
-			return driver.Answer{Standing: driver.Waiting}, l.awaitChange(ctx, own, blocking)
+			return driver.Answer{Standing: driver.Waiting}
 		})
 		if answer.Standing == driver.Holding {
 			s.answered(ref, known, answer)
@@ -75,11 +72,11 @@ type lastMove struct {
 }
 
 // awaitPoll is awaitChange for a store that hangs up meanwhile.
-func (l *line) awaitPoll(ctx context.Context, own *node, turns int, moved *lastMove) error {
+func (l *line) awaitPoll(own *node, turns int, moved *lastMove) {
 	listed := len(l.entries)
-	answer, err := l.standing(ctx, own, own.Kind)
-	if err != nil || len(l.entries) < listed {
-		return err
+	answer := l.standing(own, own.Kind)
+	if l.err != nil || len(l.entries) < listed {
+		return
 	}
 	if head := l.entries[0].path; head != moved.head {
 		*moved = lastMove{head, time.Now()}
@@ -89,44 +86,43 @@ func (l *line) awaitPoll(ctx context.Context, own *node, turns int, moved *lastM
 		pause = min(pause, answer.Holder.Left+time.Millisecond)
 	}
 	l.hangUps.Pause()
-	return l.life.Sleep(ctx, pause, nil)
+	l.fail(l.life.Sleep(l.ctx, pause, nil))
 }
 
-// awaitChange returns nil when the line is worth reading again.
-func (l *line) awaitChange(ctx context.Context, own *node, blocking []*node) error {
+// awaitChange returns when the line is worth reading again.
+func (l *line) awaitChange(own *node, blocking []*node) {
 	watches := make([]*watch, len(blocking))
 	for i, n := range blocking {
 		watches[i] = l.watch(n)
 	}
-	changed, wake := context.WithCancel(ctx)
+	changed, wake := context.WithCancel(l.ctx)
 	defer wake()
 	end := own.end()
 	for i, w := range watches {
-		if _, err := lifetime.Await(ctx, l.life, w.ready); err != nil {
-			return l.explain(err)
+		_, err := lifetime.Await(l.ctx, l.life, w.ready)
+		if err == nil {
+			err = w.err
 		}
-		if errors.Is(w.err, zk.ErrNoNode) {
-			return nil
+		if errors.Is(err, zk.ErrNoNode) {
+			return
 		}
-		if w.err != nil {
-			return l.explain(w.err)
+		if l.fail(l.explain(err)); l.err != nil {
+			return
 		}
 		if w.contents != nil {
-			expired, err := l.passed(ctx, w.contents, w.contents.end())
-			if err != nil {
-				return err
-			}
-			if expired {
+			if l.passed(w.contents, w.contents.end()) {
 				// If it was renewed and the event was lost, this reading must not be used again.
 				l.watches.CompareAndDelete(blocking[i].path, w)
-				return l.purge(ctx)
+				l.purge()
+				return
 			}
 			end = min(end, w.contents.end())
 		}
 		defer context.AfterFunc(w.current, wake)()
 	}
-
-	return l.life.Sleep(ctx, min(milliseconds(max(end-l.stamp.Load().earliest(), 1)), rereadInterval), changed.Done())
+	if l.err == nil {
+		l.err = l.life.Sleep(l.ctx, min(milliseconds(max(end-l.stamp.Load().earliest(), 1)), rereadInterval), changed.Done())
+	}
 }
 
 // watch returns the watch on a node, and sets one if there is none.

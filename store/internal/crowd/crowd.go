@@ -45,7 +45,7 @@ type shared[V any] struct {
 	resultOf   int64
 
 	// Guarded by Names.mu.
-	users    int // the view counts as one
+	users    int
 	view     *V
 	viewEnds *time.Timer
 	watchers []*watcher // in arrival order
@@ -69,7 +69,7 @@ func (n *Names[V]) use(name string) *shared[V] {
 func (n *Names[V]) release(name string, s *shared[V]) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if s.users--; s.users == 0 {
+	if s.users--; s.users == 0 && s.view == nil {
 		delete(n.byName, name)
 	}
 }
@@ -86,20 +86,20 @@ func (n *Names[V]) View(name string) *V {
 
 // Saw takes note of a reading of a whole queue, with so many entries.
 func (n *Names[V]) Saw(name string, reading *V, entries int) {
-	if entries < Long {
-		n.dropView(name)
+	if entries < Long && n.View(name) == nil {
 		return
 	}
 	s := n.use(name)
 	defer n.release(name, s)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if s.view == nil {
-		s.users++
-		s.viewEnds = time.AfterFunc(viewLife, func() { n.dropView(name) })
+	if s.view != nil {
+		s.view = nil
+		s.viewEnds.Stop()
 	}
-	s.view = reading
-	s.viewEnds.Reset(viewLife)
+	if entries >= Long {
+		s.view, s.viewEnds = reading, time.AfterFunc(viewLife, func() { n.Saw(name, nil, 0) })
+	}
 }
 
 // Narrow replaces a view with one that lacks entries which have gone, unless there is a newer.
@@ -108,20 +108,6 @@ func (n *Names[V]) Narrow(name string, view, narrower *V) {
 	defer n.mu.Unlock()
 	if s := n.byName[name]; s != nil && s.view == view {
 		s.view = narrower
-	}
-}
-
-func (n *Names[V]) dropView(name string) {
-	n.mu.Lock()
-	s := n.byName[name]
-	had := s != nil && s.view != nil
-	if had {
-		s.view = nil
-		s.viewEnds.Stop()
-	}
-	n.mu.Unlock()
-	if had {
-		n.release(name, s)
 	}
 }
 
@@ -150,15 +136,13 @@ func (n *Names[V]) Read(ctx context.Context, name string, read func(context.Cont
 }
 
 // Join lets only a few joins run at once, so that renewals and other names never wait behind many.
-func (n *Names[V]) Join(ctx context.Context, name string, join func() (driver.Answer, error)) (driver.Answer, error) {
+func (n *Names[V]) Join(ctx context.Context, name string, join func() error) (err error) {
 	s := n.use(name)
 	defer n.release(name, s)
-	var answer driver.Answer
-	var err error
 	before := s.joined.Load()
 	select {
 	case s.joining <- struct{}{}:
-		answer, err = join()
+		err = join()
 		<-s.joining
 	case <-ctx.Done():
 		err = ctx.Err()
@@ -168,5 +152,5 @@ func (n *Names[V]) Join(ctx context.Context, name string, join func() (driver.An
 	} else if ctx.Err() != nil && s.joined.Load()-before >= joinsAtOnce {
 		err = driver.Overloaded(fmt.Errorf("more callers want %q than the store can queue at once: %w", name, err))
 	}
-	return answer, err
+	return err
 }

@@ -58,7 +58,7 @@ func (s shop) redeem(ctx context.Context, p purchase) error {
 			return checkThenRedeem(0)
 		}
 		return checkThenRedeem(lease.Token())
-	}, holdfast.WithTTL(p.ttl))
+	}, holdfast.WithTTL(p.ttl), holdfast.WithMaxWait(90*time.Second)) // a wait with a limit rides out a stall of the store
 }
 
 func (s shop) serveRedeem(w http.ResponseWriter, r *http.Request) {

@@ -185,20 +185,26 @@ func (b bench) handOffs() {
 
 func (b bench) idleClient() {
 	b.onCrowds("Four idle clients beside 48,000 run-once records", []string{"Share of a core, %"}, func(c crowd) []string {
-		var callers sync.WaitGroup
-		for caller := range 200 {
-			callers.Go(func() {
-				for i := range 240 {
-					_, err := c.clients[0].Once(context.Background(), fmt.Sprint("gift-", caller, "-", i), time.Hour, func(context.Context, *holdfast.Lease) ([]byte, error) { return nil, nil })
-					c.must(err)
-				}
-			})
-		}
-		callers.Wait()
+		c.finishWork(48_000)
 		span, before := c.scaled(90*time.Second), c.cpuTime()
 		time.Sleep(span)
 		return []string{decimals(1, 100*(c.cpuTime()-before).Seconds()/span.Seconds())}
 	})
+}
+
+// finishWork leaves so many done records.
+func (c crowd) finishWork(records int) {
+	const atOnce = 200
+	var callers sync.WaitGroup
+	for caller := range atOnce {
+		callers.Go(func() {
+			for i := range records / atOnce {
+				_, err := c.clients[0].Once(context.Background(), fmt.Sprint("gift-", caller, "-", i), time.Hour, func(context.Context, *holdfast.Lease) ([]byte, error) { return nil, nil })
+				c.must(err)
+			}
+		})
+	}
+	callers.Wait()
 }
 
 func (b bench) cpuTime() time.Duration {

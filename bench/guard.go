@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
@@ -90,6 +91,7 @@ func (b bench) waitingRequests(guard testserver.Daemon, store string) {
 	b.must(err)
 	defer guard.Kill() // before the release lets the requests through
 
+	idle := b.memoryOf(guard.PID())
 	form := "coupon_code=busy&note=" + strings.Repeat("x", 1002)
 	for range count {
 		conn, err := net.Dial("tcp", guard.Addr)
@@ -104,14 +106,25 @@ func (b bench) waitingRequests(guard testserver.Daemon, store string) {
 		}
 		return err
 	})
-	var peak float64
+	var peak memory
 	for range 20 { // through several renewals and collections
-		kibibytes, err := exec.Command("sh", "-c", `sleep 1; ps -o rss= -p "$0"`, strconv.Itoa(guard.PID())).Output()
-		b.must(err)
-		size, err := strconv.ParseFloat(strings.TrimSpace(string(kibibytes)), 64)
-		b.must(err)
-		peak = max(peak, size*1024/1e6)
+		time.Sleep(time.Second)
+		now := b.memoryOf(guard.PID())
+		peak = memory{max(peak.resident, now.resident), max(peak.own, now.own)}
 	}
-	b.header("Waiting requests of 1 KB", "Guard's resident memory, MB")
-	b.row(whole(count), whole(peak))
+	b.header("Waiting requests of 1 KB", "Guard's resident memory, MB", "Of that, not the program's file")
+	b.row("0", whole(idle.resident), whole(idle.own))
+	b.row(whole(count), whole(peak.resident), whole(peak.own))
+}
+
+type memory struct{ resident, own float64 } // in MB
+
+func (b bench) memoryOf(pid int) memory {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	b.must(err)
+	var size, resident, shared float64
+	_, err = fmt.Sscan(string(text), &size, &resident, &shared)
+	b.must(err)
+	page := float64(os.Getpagesize()) / 1e6
+	return memory{resident * page, (resident - shared) * page}
 }

@@ -61,6 +61,7 @@ var sections = []section{
 	{"holders", bench.manyHolders},
 	{"hand-offs", bench.handOffs},
 	{"idle", bench.idleClient},
+	{"page", bench.page},
 }
 
 func main() {
@@ -73,7 +74,7 @@ func main() {
 	flag.StringVar(&b.chart, "chart", "", "draw the Redis results in this SVG `file`")
 	flag.Func("store", "put the crowds on this `store` only; may be repeated", func(name string) error {
 		if b.stores = append(b.stores, name); !slices.ContainsFunc(crowdStores, func(s crowdStore) bool { return s.name == name }) {
-			return errors.New("choose among redis, files, mysql, postgres, zookeeper and etcd")
+			return errors.New("choose among redis, files, mysql, postgres, zookeeper, etcd, kubernetes, mongodb, dynamodb and s3")
 		}
 		return nil
 	})

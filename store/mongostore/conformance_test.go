@@ -3,14 +3,16 @@
 package mongostore
 
 import (
+	"flag"
 	"testing"
 
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 	"github.com/holdfast-lock/holdfast/store/internal/storetest"
 )
 
-// On a busy machine three members take seconds over a write. The fault harness has three.
+var members = flag.Int("members", 1, "the size of the replica set; on a busy machine, three take seconds over a write")
+
 func TestConformance(t *testing.T) {
-	m := testserver.StartMongo(t, 1)
+	m := testserver.StartMongo(t, *members)
 	storetest.Conformance(t, "", func(word string) string { return m.URL() + "?collection=" + word }, m.Documents)
 }

@@ -29,12 +29,13 @@ type database struct {
 	table    sqltable.Table
 	address  string // for messages
 	waits    sqltable.Waits
-	write    statement
+
+	writeOne, writeMany statement
 }
 
 func newDatabase(pool *pgxpool.Pool, table sqltable.Table) *database {
 	d := &database{pool: pool, table: table, address: strings.Join(addresses(&pool.Config().ConnConfig.Config), ",")}
-	d.write = d.writeStatement()
+	d.initStatements()
 	return d
 }
 

@@ -25,7 +25,7 @@ func NewDB(pool *sql.DB, options Options) (*Store, error) {
 		return nil, err
 	}
 	d := &database{sqlPool: pool, table: table, address: "the given pool"}
-	d.write = d.writeStatement()
+	d.initStatements()
 	return &Store{sqltable.New(d)}, nil
 }
 

@@ -19,15 +19,16 @@ import (
 // snapshot, so the second one decides. By then it has the table, and lock_timeout
 // becomes [sqltable.RowLockWait]. Each argument is an array, with an element for each write.
 const upsert = `INSERT INTO {table} AS t (name, version, token, ends, parked_until, state)
-SELECT {name}[i], {version}[i], {token}[i], {ends}[i], {parked}[i], {state}[i] FROM generate_subscripts({version}, 1) i
+SELECT {name}[i], {version}[i], {token}[i], {ends}[i], {parked}[i], {state}[i]` + eachWrite + `
 WHERE COALESCE((SELECT ` + expected + ` FROM {table} t WHERE t.name = {name}[i]), {replaces}[i] = 0)
   AND ` + inWindow + ` AND set_config('lock_timeout', '1s', true) <> ''
 ON CONFLICT (name) DO UPDATE
 SET version = excluded.version, token = excluded.token, ends = excluded.ends, parked_until = excluded.parked_until, state = excluded.state`
 
 const (
-	expected = `CASE WHEN {replaces}[i] = 0 THEN t.ends <= {from}[i] AND t.token < {from}[i] ELSE t.version = {replaces}[i] END`
-	inWindow = `{now} <@ int8range({from}[i], {until}[i], '[]')`
+	eachWrite = ` FROM generate_subscripts({version}, 1) i`
+	expected  = `CASE WHEN {replaces}[i] = 0 THEN t.ends <= {from}[i] AND t.token < {from}[i] ELSE t.version = {replaces}[i] END`
+	inWindow  = `{now} <@ int8range({from}[i], {until}[i], '[]')`
 	// A notifying commit takes a lock that the whole server shares.
 	notify = `CASE WHEN {wake}[i] <> '' THEN pg_notify('{channel}', {wake}[i]) END`
 )
@@ -55,30 +56,40 @@ var columns = []column{
 	{"{wake}", "text", func(text []byte, w *sqltable.Write) []byte { return append(text, w.Wake...) }},
 }
 
-func (d *database) writeStatement() statement {
+func (d *database) initStatements() {
 	// After the SELECT, a row's new version tells which write it is.
 	of := func(version, text string) string {
 		return strings.ReplaceAll(text, "[i]", "[array_position({version}, "+version+")]")
 	}
-	text := upsert + " WHERE " + of("excluded.version", expected+" AND "+inWindow) + " RETURNING version, " + of("version", notify)
+	const decide, report = " WHERE " + expected + " AND " + inWindow, " RETURNING version, " + notify
+	d.writeMany = d.statementOf(upsert+of("excluded.version", decide)+of("version", report), "[]")
+	// The server sets up each subscript at every execution, which costs more than one write does.
+	d.writeOne = d.statementOf(strings.NewReplacer(eachWrite, "", "[i]", "").Replace(upsert+decide+report), "")
+}
+
+func (d *database) statementOf(text, typeSuffix string) statement {
 	fill := []string{"{table}", d.quotedTable(), "{channel}", d.channel(), "{now}", microseconds("clock_timestamp()")}
 	var types []string
 	for i, c := range columns {
-		fill, types = append(fill, c.placeholder, fmt.Sprintf("%%[%d]s", i+1)), append(types, c.sqlType+"[]")
+		fill, types = append(fill, c.placeholder, fmt.Sprintf("%%[%d]s", i+1)), append(types, c.sqlType+typeSuffix)
 	}
 	return newStatement(strings.NewReplacer(fill...).Replace(text), types...)
 }
 
 func (d *database) Write(ctx context.Context, writes []sqltable.Write) ([]bool, error) {
+	write, appendLiteral := d.writeMany, appendArray
+	if len(writes) == 1 {
+		write, appendLiteral = d.writeOne, appendScalar
+	}
 	literals, buffer := make([]string, len(columns)), make([]byte, 0, 512*len(writes))
 	for i, c := range columns {
-		buffer = appendArray(buffer[:0], c, writes)
+		buffer = appendLiteral(buffer[:0], c, writes)
 		literals[i] = string(buffer)
 	}
 
 	applied := make([]bool, len(writes))
 	err := d.borrow(ctx, func(conn session) error {
-		result, err := d.write.run(ctx, conn, d.ownsPool, literals)
+		result, err := write.run(ctx, conn, d.ownsPool, literals)
 		for _, fields := range result {
 			version, _ := strconv.ParseInt(string(fields[0]), 10, 64)
 			if i := slices.IndexFunc(writes, func(w sqltable.Write) bool { return w.Version == version }); i >= 0 {
@@ -101,4 +112,12 @@ func appendArray(text []byte, c column, writes []sqltable.Write) []byte {
 		text = append(c.append(text, &writes[i]), `",`...)
 	}
 	return append(text[:len(text)-1], "}$$"...)
+}
+
+func appendScalar(text []byte, c column, writes []sqltable.Write) []byte {
+	text = append(text, "$$"...)
+	if c.sqlType == "bytea" {
+		text = append(text, `\x`...)
+	}
+	return append(c.append(text, &writes[0]), "$$"...)
 }

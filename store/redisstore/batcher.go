@@ -13,8 +13,8 @@ import (
 const (
 	// parallelBatches lets the server work on one batch while the client deals with another.
 	parallelBatches = 2
-	// maxBatch bounds how long one script call holds up the server.
-	maxBatch = 256
+	// maxBatch bounds how long one script call holds up the server, and so how long the client is idle.
+	maxBatch = 128
 )
 
 // A batcher sends requests to one server.

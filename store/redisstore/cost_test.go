@@ -119,7 +119,7 @@ func TestWaiterHearsOfAnEarlierExpiry(t *testing.T) {
 }
 
 func TestOverlappingCallsShareAScriptCall(t *testing.T) {
-	const callers = 200
+	const callers = maxBatch
 	server := testserver.StartRedis(t)
 	s, raw := openStore(t, server.URL()), rawClient(t, server.Addr)
 	commandCounts(t, raw)

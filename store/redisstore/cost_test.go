@@ -119,7 +119,7 @@ func TestWaiterHearsOfAnEarlierExpiry(t *testing.T) {
 }
 
 func TestOverlappingCallsShareAScriptCall(t *testing.T) {
-	const callers = maxBatch
+	const callers = 128 // a full batch
 	server := testserver.StartRedis(t)
 	s, raw := openStore(t, server.URL()), rawClient(t, server.Addr)
 	commandCounts(t, raw)

@@ -65,7 +65,10 @@ final class Lease
     public readonly string $handle;
     private int|false $pid;
 
-    /** @internal */
+    /**
+     * @internal
+     * @param array<string, mixed> $grant
+     */
     public function __construct(private Connector $server, array $grant)
     {
         if (!isset($grant['token'], $grant['tokens'], $grant['handle'])) {
@@ -135,7 +138,7 @@ final class Client
     /**
      * @param ?string $url by default $HOLDFAST_URL, or else http://127.0.0.1:7117
      * @param ?string $token by default $HOLDFAST_SERVE_TOKEN, unless $url is given
-     * @param array $tls PHP's SSL context options, such as cafile
+     * @param array<string, mixed> $tls PHP's SSL context options, such as cafile
      * @param bool $renewer false ties the locks of withLock and once to a connection, and starts no process
      */
     public function __construct(
@@ -156,6 +159,9 @@ final class Client
     /**
      * Takes a lock that ends after $expire unless it is unlocked sooner. Returns false if it is busy.
      *
+     * @param string|int|\Stringable $key
+     * @param int|float|string $expire
+     * @param int|float|string $wait
      * @throws Unavailable|Invalid
      */
     public function lock($key, $expire = 5, $wait = 0): bool
@@ -171,6 +177,7 @@ final class Client
     /**
      * Releases the lock that this object took. Returns false if it took none, or that has expired.
      *
+     * @param string|int|\Stringable $key
      * @throws Unavailable
      */
     public function unlock($key): bool
@@ -185,7 +192,11 @@ final class Client
         return $lease !== null && !$lease->isInherited();
     }
 
-    /** Returns the fencing token of the lock that this object took, or null. */
+    /**
+     * Returns the fencing token of the lock that this object took, or null.
+     *
+     * @param string|int|\Stringable $key
+     */
     public function token($key): ?int
     {
         return ($this->held[(string) $key] ?? null)?->token;
@@ -194,6 +205,7 @@ final class Client
     /**
      * Takes a lock that lasts for its TTL unless it is renewed.
      *
+     * @param array<string, mixed> $options
      * @throws Busy|Unavailable|Invalid
      */
     public function acquire(string $name, array $options = []): Lease
@@ -260,6 +272,7 @@ final class Client
      * Calls $work(Lease) under a lock and returns what it returns. The lock is renewed while this
      * process lives, and freed if it dies. Programs and forks that it starts have no part in that.
      *
+     * @param array<string, mixed> $options
      * @throws Lost after $work, if the lock did not last or the server cannot say that it did
      * @throws Busy|Unavailable|Invalid only before $work
      */
@@ -293,6 +306,7 @@ final class Client
      * exception of the network after a request may have left, which is thrown inside an
      * UnknownOutcome. Work that knows better wraps its exception in a Failed.
      *
+     * @param array<string, mixed> $options
      * @throws UnknownOutcome|ResultTooLarge|Busy|Unavailable|Invalid
      */
     public function once(
@@ -334,7 +348,7 @@ final class Client
         $renewer = $this->useRenewer ? Renewer::lend($this->server) : null;
         if ($renewer === null) {
             [$connection, $grant] = $this->server->open('hold', $request);
-            return [new Lease($this->server, $grant), fn () => fclose($connection)];
+            return [new Lease($this->server, $grant), fn (): bool => fclose($connection)];
         }
         try {
             $grant = $this->server->call('acquire', $request);
@@ -381,6 +395,10 @@ final class Client
         }
     }
 
+    /**
+     * @param array<string, mixed> $options
+     * @return array<string, mixed>
+     */
     private static function request(string $name, array $options): array
     {
         if (isset($options['once'])) {
@@ -704,6 +722,10 @@ final class Connector
         return ['url' => $url, 'timeout' => $this->timeout] + ($secrets ?? ['token' => '', 'tls' => $this->tls]);
     }
 
+    /**
+     * @param ?array<string, mixed> $request
+     * @return array<string, mixed>
+     */
     public function call(string $route, ?array $request): array
     {
         [$connection, $answer] = $this->open($route, $request);
@@ -711,7 +733,12 @@ final class Connector
         return $answer;
     }
 
-    /** Returns the open connection and the first line of a successful response. */
+    /**
+     * Returns the open connection and the first line of a successful response.
+     *
+     * @param ?array<string, mixed> $request
+     * @return array{resource, array<string, mixed>}
+     */
     public function open(string $route, ?array $request): array
     {
         $wait = $request['wait'] ?? 0;
@@ -749,7 +776,11 @@ final class Connector
         throw $this->exceptionFor($status, is_array($answer) ? $answer : []);
     }
 
-    /** Goes by the code and never the status, so that a proxy's error cannot read as busy. */
+    /**
+     * Goes by the code and never the status, so that a proxy's error cannot read as busy.
+     *
+     * @param array<string, mixed> $problem
+     */
     private function exceptionFor(int $status, array $problem): Exception
     {
         $detail = (string) ($problem['detail'] ?? ($status === 0 ? "no answer from $this->address" : "$this->address answered $status"));

@@ -53,6 +53,7 @@ final class Store implements \Illuminate\Contracts\Cache\Store, LockProvider
         return true;
     }
 
+    /** @param list<string> $keys */
     public function many(array $keys): mixed
     {
         return $this->values->getStore()->many($keys);
@@ -63,6 +64,7 @@ final class Store implements \Illuminate\Contracts\Cache\Store, LockProvider
         return $this->values->getStore()->put($key, $value, $seconds);
     }
 
+    /** @param array<string, mixed> $values */
     public function putMany(array $values, mixed $seconds): mixed
     {
         return $this->values->getStore()->putMany($values, $seconds);

@@ -117,7 +117,7 @@ func CondaProgram(o Owner, name string) string {
 }
 
 // condaDir is read at the start, since tests change the variables.
-var condaDir = filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache")), "holdfast", "conda")
+var condaDir = filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache")), "holdfast", "conda", "servers")
 
 // Patience is how long Await waits. It allows for a machine with every core busy.
 const Patience = 90 * time.Second

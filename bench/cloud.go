@@ -25,6 +25,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
+	"github.com/holdfast-lock/holdfast/internal/awsclient"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 )
 
@@ -95,7 +96,7 @@ func (b bench) onDynamoDB() {
 	server := testserver.StartMoto(b)
 	b.must(b.open(server.DynamoURL("locks")).Close()) // which makes the table
 	b.againstRecipe("DynamoDB, emulated", server.DynamoURL("locks"), contender{writeAndDelete, func() client {
-		conn := dynamodb.New(server.DynamoDB().Options(), func(o *dynamodb.Options) { o.HTTPClient = keepingConnections() })
+		conn := dynamodb.New(server.DynamoDB().Options(), func(o *dynamodb.Options) { o.HTTPClient = awsclient.Wrap(keepingConnections()) })
 		type item = map[string]types.AttributeValue
 		return client{close: func() {}, acquire: func(_ context.Context, name string) (func() error, error) {
 			key, owner := &types.AttributeValueMemberS{Value: name}, &types.AttributeValueMemberS{Value: rand.Text()}
@@ -115,7 +116,7 @@ func (b bench) onDynamoDB() {
 func (b bench) onS3() {
 	server := testserver.StartSeaweedFS(b)
 	b.againstRecipe("S3 on SeaweedFS", server.S3URL("holdfast"), contender{writeAndDelete, func() client {
-		conn := s3.New(server.S3().Options(), func(o *s3.Options) { o.HTTPClient = keepingConnections() })
+		conn := s3.New(server.S3().Options(), func(o *s3.Options) { o.HTTPClient = awsclient.Wrap(keepingConnections()) })
 		return client{close: func() {}, acquire: func(_ context.Context, name string) (func() error, error) {
 			key := new("recipe/" + name)
 			put, err := conn.PutObject(context.Background(), &s3.PutObjectInput{Bucket: new("locks"), Key: key, Body: strings.NewReader(rand.Text()), IfNoneMatch: new("*")})

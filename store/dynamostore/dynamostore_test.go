@@ -68,3 +68,12 @@ func TestTable(t *testing.T) {
 		t.Errorf("after a lost reply: %v", err)
 	}
 }
+
+func TestAnswerThatOvertakesTheRequestsWriterIsRead(t *testing.T) {
+	t.Parallel()
+	client := dynamodb.NewFromConfig(testserver.LateAnswer(t, http.StatusOK, `{"Item": {"version": {"S": "A"}}}`))
+	record, _, err := (&table{client: client, name: "locks"}).Get(t.Context(), "a")
+	if err != nil || record.Version != "A" {
+		t.Errorf("got version %q and %v, want A", record.Version, err)
+	}
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/awsclient"
 	"github.com/holdfast-lock/holdfast/store/internal/amazon"
 	"github.com/holdfast-lock/holdfast/store/internal/remote"
 	"github.com/holdfast-lock/holdfast/store/recordstore"
@@ -36,7 +37,9 @@ type table struct {
 	hangUp       func()
 }
 
-func once(o *dynamodb.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 }
+func once(o *dynamodb.Options) {
+	o.Retryer, o.RetryMaxAttempts, o.HTTPClient = aws.NopRetryer{}, 0, awsclient.Wrap(o.HTTPClient)
+}
 
 func text(value string) types.AttributeValue { return &types.AttributeValueMemberS{Value: value} }
 

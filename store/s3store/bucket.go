@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-lock/holdfast/driver"
+	"github.com/holdfast-lock/holdfast/internal/awsclient"
 	"github.com/holdfast-lock/holdfast/store/internal/amazon"
 	"github.com/holdfast-lock/holdfast/store/internal/remote"
 	"github.com/holdfast-lock/holdfast/store/recordstore"
@@ -36,7 +37,7 @@ type bucket struct {
 
 // once also leaves out the checksums that many servers with S3's API refuse.
 func once(o *s3.Options) {
-	o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
+	o.Retryer, o.RetryMaxAttempts, o.HTTPClient = aws.NopRetryer{}, 0, awsclient.Wrap(o.HTTPClient)
 	o.RequestChecksumCalculation, o.ResponseChecksumValidation = aws.RequestChecksumCalculationWhenRequired, aws.ResponseChecksumValidationWhenRequired
 	o.DisableLogOutputChecksumValidationSkipped = true
 }

@@ -5,6 +5,7 @@ package s3store
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/holdfast-lock/holdfast"
 	"github.com/holdfast-lock/holdfast/internal/testing/testserver"
 	"github.com/holdfast-lock/holdfast/store/internal/storetest"
+	"github.com/holdfast-lock/holdfast/store/recordstore"
 )
 
 func check(t *testing.T, err error) {
@@ -55,5 +57,14 @@ func TestBucket(t *testing.T) {
 	put(key, "damage")
 	if _, err := storetest.Client(t, a.S3URL("holdfast")).TryAcquire(t.Context(), "deploy"); err == nil || !strings.Contains(err.Error(), "cannot be read") {
 		t.Errorf("a damaged object gave %v", err)
+	}
+}
+
+func TestAnswerThatOvertakesTheRequestsWriterIsRead(t *testing.T) {
+	t.Parallel()
+	client := s3.NewFromConfig(testserver.LateAnswer(t, http.StatusConflict, "<Error><Code>ConditionalRequestConflict</Code></Error>"))
+	version, err := (&bucket{client: client, name: "locks"}).Swap(t.Context(), recordstore.Write{})
+	if err != nil || version != "" {
+		t.Errorf("got version %q and %v, want a conflict", version, err)
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/holdfast-lock/holdfast/internal/awsclient"
 )
 
 // An Amazon is a server with the API of S3, DynamoDB or both. It has the bucket "locks".
@@ -100,7 +102,7 @@ func StartMinIO(o Owner) *Amazon {
 func (a *Amazon) config() aws.Config {
 	return aws.Config{
 		Region: "us-east-1", BaseEndpoint: new("http://" + a.Addr), Credentials: credentials.NewStaticCredentialsProvider(amazonKey, amazonKey, ""),
-		Retryer: func() aws.Retryer { return aws.NopRetryer{} }, HTTPClient: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
+		Retryer: func() aws.Retryer { return aws.NopRetryer{} }, HTTPClient: awsclient.Wrap(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}),
 	}
 }
 

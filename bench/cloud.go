@@ -89,14 +89,14 @@ func (b bench) onMongo() {
 }
 
 func keepingConnections() aws.HTTPClient {
-	return awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = storeCallers })
+	return awsclient.Wrap(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = storeCallers }))
 }
 
 func (b bench) onDynamoDB() {
 	server := testserver.StartMoto(b)
 	b.must(b.open(server.DynamoURL("locks")).Close()) // which makes the table
 	b.againstRecipe("DynamoDB, emulated", server.DynamoURL("locks"), contender{writeAndDelete, func() client {
-		conn := dynamodb.New(server.DynamoDB().Options(), func(o *dynamodb.Options) { o.HTTPClient = awsclient.Wrap(keepingConnections()) })
+		conn := dynamodb.New(server.DynamoDB().Options(), func(o *dynamodb.Options) { o.HTTPClient = keepingConnections() })
 		type item = map[string]types.AttributeValue
 		return client{close: func() {}, acquire: func(_ context.Context, name string) (func() error, error) {
 			key, owner := &types.AttributeValueMemberS{Value: name}, &types.AttributeValueMemberS{Value: rand.Text()}
@@ -116,7 +116,7 @@ func (b bench) onDynamoDB() {
 func (b bench) onS3() {
 	server := testserver.StartSeaweedFS(b)
 	b.againstRecipe("S3 on SeaweedFS", server.S3URL("holdfast"), contender{writeAndDelete, func() client {
-		conn := s3.New(server.S3().Options(), func(o *s3.Options) { o.HTTPClient = awsclient.Wrap(keepingConnections()) })
+		conn := s3.New(server.S3().Options(), func(o *s3.Options) { o.HTTPClient = keepingConnections() })
 		return client{close: func() {}, acquire: func(_ context.Context, name string) (func() error, error) {
 			key := new("recipe/" + name)
 			put, err := conn.PutObject(context.Background(), &s3.PutObjectInput{Bucket: new("locks"), Key: key, Body: strings.NewReader(rand.Text()), IfNoneMatch: new("*")})
